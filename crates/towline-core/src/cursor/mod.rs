@@ -1,0 +1,281 @@
+//! Reads one container's log over any number of connections, giving each line once and in order.
+//!
+//! The cursor does no I/O. Its driver opens what [`Cursor::open`] asks for, feeds it the bytes,
+//! and says how the connection ended.
+
+pub mod framing;
+mod position;
+mod suspicion;
+
+pub use position::Position;
+
+use crate::output::{Gap, Records, Source, nanoseconds_of, time_of};
+use framing::{Framer, Piece};
+use jiff::Timestamp;
+use position::{CLOCK_STEP, Search, Sighting, fingerprint};
+use std::collections::VecDeque;
+use suspicion::Suspicion;
+
+/// Lines asked for beyond the position's span, when resuming from the log's end.
+const TAIL_ALLOWANCE: u64 = 500;
+/// Lines that must come before the anchor in such a stream.
+const TAIL_LEAD: u64 = 32;
+/// How many recent lines are remembered, to notice a replay in mid-stream.
+const RECENT_LINES: usize = 1024;
+const ROTATED: &str = "the node rotated the log while it was not being read";
+
+/// What a cursor delivers.
+#[derive(Debug, PartialEq)]
+pub enum Delivery {
+    /// New lines.
+    Lines(Records),
+    /// A span in which lines may be missing.
+    Gap(Gap),
+}
+
+/// What the driver should do about the connection.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub enum Next {
+    /// Go on; after a last read, stop.
+    #[default]
+    Continue,
+    /// Drop it, and open another at once.
+    Reopen,
+    /// The node sent this error in place of the log.
+    NodeError(String),
+}
+
+/// How a connection ended.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Close {
+    /// It broke, or the driver dropped it.
+    Cut,
+    /// The server ended it, which proves nothing while the container may still write.
+    Ended,
+    /// The server ended it, and the container had ended before it was opened.
+    Complete,
+}
+
+#[derive(Debug, Default)]
+struct Connection {
+    framer: Framer,
+    search: Option<Search>,
+    is_tail: bool,
+    next: Next,
+    suspicion: Suspicion,
+    /// Whether a line has passed the check for replays, which the first after a search need not.
+    is_flowing: bool,
+    /// Whether the log was seen to be rotated and empty while this was open.
+    saw_rotation: bool,
+}
+
+/// The reader of one container run's log.
+#[derive(Debug)]
+pub struct Cursor {
+    source: Source,
+    started: Timestamp,
+    position: Position,
+    recent: VecDeque<u64>,
+    connection: Connection,
+    deliveries: Vec<Delivery>,
+    needs_whole_file: bool,
+    /// Whether more output than was delivered is known to exist.
+    saw_more: bool,
+    /// A last line with no newline, from a stream that ended well.
+    unfinished: Option<(i64, Vec<u8>)>,
+    /// Whether the last stream crossed a rotation and then ended well, so that it missed nothing.
+    followed_into_empty_file: bool,
+}
+
+impl Cursor {
+    /// A cursor at `position` in the log of a run that began at `started`.
+    pub fn new(source: Source, started: Timestamp, position: Position) -> Self {
+        Self {
+            source,
+            started,
+            position,
+            recent: VecDeque::new(),
+            connection: Connection::default(),
+            deliveries: Vec::new(),
+            needs_whole_file: false,
+            saw_more: false,
+            unfinished: None,
+            followed_into_empty_file: false,
+        }
+    }
+
+    /// Where it is. Store this together with the deliveries that were taken before.
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
+    /// Takes what has been delivered since the last call.
+    pub fn take(&mut self) -> Vec<Delivery> {
+        std::mem::take(&mut self.deliveries)
+    }
+
+    /// Starts a connection, and says how many lines from the end to ask for; none means the whole file.
+    pub fn open(&mut self, now: Timestamp) -> Option<u64> {
+        let tail = self.position.span() + TAIL_ALLOWANCE;
+        let is_tail = !self.needs_whole_file && self.position.lines > tail;
+        let search = (self.position.lines > 0).then(|| Search::after(if is_tail { TAIL_LEAD } else { 0 }));
+        self.connection =
+            Connection { search, is_tail, suspicion: Suspicion::new(nanoseconds_of(now)), ..Connection::default() };
+        is_tail.then_some(tail)
+    }
+
+    /// How much the connection has delivered, as the node's files count it.
+    pub fn volume(&self) -> u64 {
+        self.connection.suspicion.bytes()
+    }
+
+    /// Takes in the next bytes of the connection.
+    pub fn feed(&mut self, chunk: &[u8], now: Timestamp) -> Next {
+        let now = nanoseconds_of(now);
+        let mut framer = std::mem::take(&mut self.connection.framer);
+        framer.feed(chunk, &mut |piece| self.see(piece, now));
+        self.connection.framer = framer;
+        self.connection.next.clone()
+    }
+
+    fn see(&mut self, piece: Piece<'_>, now: i64) {
+        let (time, text) = match piece {
+            _ if self.connection.next != Next::Continue => return,
+            Piece::Line(time, text) => (time, text),
+            Piece::Unstamped(text) => {
+                self.connection.next =
+                    Next::NodeError(String::from_utf8_lossy(&text[..text.len().min(300)]).trim().to_owned());
+                return;
+            }
+        };
+        let line = fingerprint(time, text);
+        if let Some(search) = &mut self.connection.search {
+            match search.see(&self.position, time, line) {
+                Sighting::Old => return,
+                Sighting::Found => return self.found_place(),
+                Sighting::Missed if self.connection.is_tail => return self.reread_whole_file(),
+                Sighting::Missed => {
+                    self.deliver_unfinished();
+                    self.report_gap(time, ROTATED);
+                    self.found_place();
+                }
+            }
+        } else if self.connection.is_flowing && self.may_be_replay(time, line) {
+            // A search settles whether the line is old.
+            self.connection.next = Next::Reopen;
+            return;
+        }
+        self.connection.is_flowing = true;
+        if self.position.lines == 0 {
+            self.connection.suspicion.first_line(nanoseconds_of(self.started), time);
+        }
+        if let Some((from, to, cause)) = self.connection.suspicion.see(time, text.len(), now) {
+            self.deliveries.push(Delivery::Gap(Gap::new(&self.source, time_of(from), time_of(to), false, cause)));
+        }
+        self.deliver(time, text, line);
+    }
+
+    fn may_be_replay(&self, time: i64, line: u64) -> bool {
+        self.position.is_behind(time, 0) && (self.position.is_behind(time, CLOCK_STEP) || self.recent.contains(&line))
+    }
+
+    fn found_place(&mut self) {
+        self.connection.search = None;
+        self.needs_whole_file = false;
+        self.followed_into_empty_file = false;
+    }
+
+    fn reread_whole_file(&mut self) {
+        self.needs_whole_file = true;
+        self.connection.next = Next::Reopen;
+    }
+
+    fn deliver(&mut self, time: i64, text: &[u8], line: u64) {
+        (self.saw_more, self.unfinished) = (false, None);
+        self.position.advance(time, line);
+        if self.recent.len() == RECENT_LINES {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(line);
+        if !matches!(self.deliveries.last(), Some(Delivery::Lines(_))) {
+            self.deliveries.push(Delivery::Lines(Records::default()));
+        }
+        if let Some(Delivery::Lines(records)) = self.deliveries.last_mut() {
+            records.push_at(time, text);
+        }
+    }
+
+    fn deliver_unfinished(&mut self) {
+        if let Some((time, text)) = self.unfinished.take() {
+            self.deliver(time, &text, fingerprint(time, &text));
+        }
+    }
+
+    fn report_gap(&mut self, to: i64, cause: &str) {
+        let from = if self.position.lines == 0 { self.started } else { time_of(self.position.latest) };
+        self.deliveries.push(Delivery::Gap(Gap::new(&self.source, from, time_of(to), self.saw_more, cause)));
+    }
+
+    /// Compares the log's last line, read on another connection, with what this one has brought.
+    /// A silent connection and a dead one look alike; [`Next::Reopen`] means that it is behind.
+    pub fn probe(&mut self, last_line: &[u8]) -> Next {
+        let mut last = None;
+        Framer::default().feed(last_line, &mut |piece| {
+            if let Piece::Line(time, text) = piece {
+                last = Some((time, fingerprint(time, text)));
+            }
+        });
+        self.connection.saw_rotation |= last_line.is_empty() && self.connection.search.is_none();
+        // The last record of a long line is only its end, with a time of its own.
+        let is_new = |(time, line)| {
+            self.position.lines == 0 || (time >= self.position.latest && self.recent.back() != Some(&line))
+        };
+        match last {
+            Some(last) if is_new(last) => Next::Reopen,
+            None if !last_line.is_empty() => Next::Reopen,
+            _ => Next::Continue,
+        }
+    }
+
+    /// Ends the connection. After [`Close::Complete`], [`Next::Continue`] means that the log is done.
+    pub fn close(&mut self, how: Close, now: Timestamp) -> Next {
+        let mut framer = std::mem::take(&mut self.connection.framer);
+        let is_aligned = self.connection.search.is_none() && self.connection.next == Next::Continue;
+        match (framer.unfinished(), how) {
+            (Some(piece), Close::Complete) | (Some(piece @ Piece::Unstamped(_)), Close::Ended) => {
+                self.see(piece, nanoseconds_of(now))
+            }
+            (Some(Piece::Line(time, text)), Close::Ended) if is_aligned => {
+                self.unfinished = Some((time, text.to_vec()))
+            }
+            (Some(Piece::Line(..)), Close::Cut) if is_aligned => self.saw_more = true,
+            _ => {}
+        }
+        if self.connection.next != Next::Continue || how == Close::Cut {
+            self.followed_into_empty_file = false;
+            return self.connection.next.clone();
+        }
+        match (self.connection.search.take(), how) {
+            (None, Close::Ended) => self.followed_into_empty_file = self.connection.saw_rotation,
+            (Some(search), _) if self.connection.is_tail && search.has_skipped => self.reread_whole_file(),
+            (Some(search), Close::Complete) => {
+                self.deliver_unfinished();
+                if search.has_skipped || !self.followed_into_empty_file {
+                    self.report_gap(nanoseconds_of(now), ROTATED);
+                }
+            }
+            _ => {}
+        }
+        self.position.done = how == Close::Complete && self.connection.next == Next::Continue;
+        self.connection.next.clone()
+    }
+
+    /// Ends a log that can no longer be read. `cause` is none if its last stream ran to its end.
+    pub fn abandon(&mut self, cause: Option<&str>, until: Timestamp) {
+        self.deliver_unfinished();
+        if let Some(cause) = cause {
+            self.report_gap(nanoseconds_of(until), cause);
+        }
+        self.position.done = true;
+    }
+}

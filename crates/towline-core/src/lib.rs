@@ -1,0 +1,20 @@
+//! The pure part of Towline: what a job is, what is true of it, and what to fetch next.
+//!
+//! Nothing here touches the network, a file or the clock. Use the `towline` crate: this one has no
+//! stable interface beyond what that re-exports.
+
+pub mod cursor;
+mod error;
+pub mod event;
+pub mod marks;
+pub mod option;
+pub mod output;
+pub mod render;
+pub mod spec;
+pub mod status;
+pub mod syntax;
+pub mod tracker;
+pub mod view;
+
+pub use error::{InputError, closest, quoted};
+pub use spec::JobSpec;

@@ -1,0 +1,14 @@
+//! The labels and annotations that Towline puts on objects.
+
+/// Label: the process that built the job, so that one watch serves all of its jobs.
+pub const RUNNER: &str = "towline.dev/runner";
+/// Annotation: the submission that created the object, so that it can be adopted after a lost reply.
+pub const SUBMISSION: &str = "towline.dev/submission";
+/// Annotation: a digest of what the job does, which tells whether two submissions are the same work.
+pub const WORK: &str = "towline.dev/work";
+/// Annotation: a digest of the caller's idempotency key.
+pub const KEY: &str = "towline.dev/key";
+/// Annotation: why Towline is deleting the job, so that every observer reports the same outcome.
+pub const STOP: &str = "towline.dev/stop";
+/// Annotation: the main container, as kubectl reads it.
+pub const MAIN_CONTAINER: &str = "kubectl.kubernetes.io/default-container";

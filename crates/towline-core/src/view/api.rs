@@ -1,0 +1,207 @@
+//! The few fields of the API's JSON that the summaries are made from. Serde skips the rest unread.
+
+use super::{Condition, ContainerState, ContainerView, Ending, EventView, JobView, Meta, Phase, PodView, Role};
+use crate::marks;
+use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use std::collections::BTreeMap;
+
+/// Labels that tie a pod to its Job.
+pub(crate) const CONTROLLER_LABELS: [&str; 4] =
+    ["batch.kubernetes.io/controller-uid", "controller-uid", "batch.kubernetes.io/job-name", "job-name"];
+
+type Map = BTreeMap<String, String>;
+
+/// Go writes an empty list as `null`.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(source: D) -> Result<T, D::Error> {
+    Option::deserialize(source).map(Option::unwrap_or_default)
+}
+
+macro_rules! api_structs {
+    ($($(#[$doc:meta])* $visibility:vis $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        $visibility struct $name { $(#[serde(deserialize_with = "or_default")] $field: $type),* }
+    )*};
+}
+
+api_structs! {
+    Metadata {
+        name: String, namespace: String, uid: String, resource_version: String, creation_timestamp: Timestamp,
+        deletion_timestamp: Option<Timestamp>, deletion_grace_period_seconds: i64,
+        owner_references: Vec<Reference>, labels: Map, annotations: Map,
+    }
+    Reference { uid: String, kind: String, name: String, controller: bool }
+    ApiCondition { r#type: String, status: String, reason: String, message: String, last_transition_time: Timestamp }
+
+    /// A Job as the API sends it.
+    pub ApiJob { metadata: Metadata, spec: JobSpec, status: JobStatus }
+    JobSpec {
+        completions: Option<u32>, parallelism: Option<u32>, backoff_limit: u32, active_deadline_seconds: Option<u64>,
+        pod_failure_policy: Option<IgnoredAny>, success_policy: Option<IgnoredAny>, backoff_limit_per_index: Option<u32>,
+        managed_by: Option<IgnoredAny>, suspend: bool, selector: Selector, template: Template,
+    }
+    Selector { match_labels: Map }
+    Template { spec: PodSpec }
+    JobStatus { active: u32, succeeded: u32, failed: u32, start_time: Option<Timestamp>, conditions: Vec<ApiCondition> }
+
+    /// A Pod as the API sends it.
+    pub ApiPod { metadata: Metadata, spec: PodSpec, status: PodStatus }
+    PodSpec {
+        node_name: Option<String>, restart_policy: String, init_containers: Vec<Container>, containers: Vec<Container>,
+        volumes: Vec<Volume>,
+    }
+    Container { name: String, image: String, restart_policy: String, resources: Resources }
+    Resources { limits: Map }
+    Volume { empty_dir: EmptyDir }
+    EmptyDir { size_limit: Option<IgnoredAny> }
+    PodStatus {
+        phase: Phase, reason: String, message: String, conditions: Vec<ApiCondition>,
+        init_container_statuses: Vec<ContainerStatus>, container_statuses: Vec<ContainerStatus>,
+    }
+    ContainerStatus { name: String, restart_count: u32, state: States, last_state: States }
+    States { waiting: Option<Run>, running: Option<Run>, terminated: Option<Run> }
+    Run { exit_code: i32, reason: String, message: String, started_at: Option<Timestamp>, finished_at: Option<Timestamp> }
+
+    /// An Event as the API sends it.
+    pub ApiEvent {
+        metadata: Metadata, involved_object: Reference, reason: String, message: String,
+        first_timestamp: Option<Timestamp>, last_timestamp: Option<Timestamp>, event_time: Option<Timestamp>,
+    }
+}
+
+impl From<Metadata> for Meta {
+    fn from(mut metadata: Metadata) -> Self {
+        let [by_label, by_old_label, ..] = CONTROLLER_LABELS.map(|label| metadata.labels.remove(label));
+        let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
+        // A Job carries its own UID in these labels. An orphaned pod keeps them, and loses its owner.
+        let by_label = by_label.or(by_old_label).filter(|uid| *uid != metadata.uid);
+        // The timestamp is when the grace period ends.
+        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds);
+        Self {
+            name: metadata.name,
+            namespace: metadata.namespace,
+            uid: metadata.uid,
+            version: metadata.resource_version.parse().ok(),
+            created: metadata.creation_timestamp,
+            deleted: metadata.deletion_timestamp.map(|end| end.checked_sub(grace).unwrap_or(end)),
+            owner: controller.map(|owner| owner.uid).or(by_label),
+            runner: metadata.labels.remove(marks::RUNNER),
+            labels: metadata.labels,
+            submission: metadata.annotations.remove(marks::SUBMISSION),
+            work: metadata.annotations.remove(marks::WORK),
+            key: metadata.annotations.remove(marks::KEY),
+            stop: metadata.annotations.get(marks::STOP).and_then(|text| serde_json::from_str(text).ok()),
+        }
+    }
+}
+
+fn condition(conditions: &[ApiCondition], kind: &str, status: &str) -> Option<Condition> {
+    let found = conditions.iter().find(|condition| condition.r#type == kind && condition.status == status)?;
+    Some(Condition { reason: found.reason.clone(), message: found.message.clone(), since: found.last_transition_time })
+}
+
+impl From<ApiJob> for JobView {
+    fn from(ApiJob { metadata, spec, status }: ApiJob) -> Self {
+        let pod = spec.template.spec;
+        let selector: Vec<_> = spec.selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        Self {
+            meta: metadata.into(),
+            selector: selector.join(","),
+            images: pod.init_containers.into_iter().chain(pod.containers).map(|container| container.image).collect(),
+            completions: spec.completions.unwrap_or(1),
+            parallelism: spec.parallelism.unwrap_or(1),
+            retries: spec.backoff_limit,
+            deadline: spec.active_deadline_seconds,
+            has_failure_rules: spec.pod_failure_policy.is_some()
+                || spec.backoff_limit_per_index.is_some()
+                || spec.managed_by.is_some(),
+            has_success_policy: spec.success_policy.is_some(),
+            suspended: spec.suspend,
+            active: status.active,
+            succeeded: status.succeeded,
+            failed: status.failed,
+            started: status.start_time,
+            complete: condition(&status.conditions, "Complete", "True"),
+            failure: condition(&status.conditions, "Failed", "True"),
+            failing: condition(&status.conditions, "FailureTarget", "True"),
+        }
+    }
+}
+
+impl From<Run> for Ending {
+    fn from(run: Run) -> Self {
+        // A container that never started has the epoch, or nothing, for its times.
+        let real = |time: Option<Timestamp>| time.filter(|time| time.as_second() > 0);
+        let (started, finished) = (real(run.started_at), real(run.finished_at));
+        Self { code: run.exit_code, reason: run.reason, message: run.message, started, finished }
+    }
+}
+
+fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus>) -> ContainerView {
+    let position = statuses.iter().position(|status| status.name == spec.name);
+    let status = position.map(|position| statuses.swap_remove(position)).unwrap_or_default();
+    let state = match status.state {
+        States { terminated: Some(run), .. } => ContainerState::Ended(run.into()),
+        States { running: Some(run), .. } => ContainerState::Running { since: run.started_at.unwrap_or_default() },
+        States { waiting: Some(Run { reason, message, .. }), .. } => ContainerState::Waiting { reason, message },
+        States { .. } => ContainerState::default(),
+    };
+    ContainerView {
+        name: spec.name,
+        image: spec.image,
+        role: if role == Role::Init && spec.restart_policy == "Always" { Role::Sidecar } else { role },
+        memory_limit: spec.resources.limits.remove("memory"),
+        restarts: status.restart_count,
+        state,
+        previous: status.last_state.terminated.map(Ending::from),
+    }
+}
+
+impl From<ApiPod> for PodView {
+    fn from(ApiPod { mut metadata, spec, mut status }: ApiPod) -> Self {
+        let has_disk_limit = spec.volumes.iter().any(|volume| volume.empty_dir.size_limit.is_some())
+            || spec.containers.iter().any(|container| container.resources.limits.contains_key("ephemeral-storage"));
+        let init = spec
+            .init_containers
+            .into_iter()
+            .map(|spec| container(spec, Role::Init, &mut status.init_container_statuses));
+        let workers =
+            spec.containers.into_iter().map(|spec| container(spec, Role::Worker, &mut status.container_statuses));
+        Self {
+            containers: init.chain(workers).collect(),
+            node: spec.node_name,
+            index: metadata
+                .annotations
+                .get("batch.kubernetes.io/job-completion-index")
+                .and_then(|index| index.parse().ok()),
+            phase: status.phase,
+            reason: status.reason,
+            message: status.message,
+            disruption: condition(&status.conditions, "DisruptionTarget", "True"),
+            unscheduled: condition(&status.conditions, "PodScheduled", "False"),
+            restarts_in_place: spec.restart_policy != "Never",
+            main: metadata.annotations.remove(marks::MAIN_CONTAINER),
+            has_disk_limit,
+            meta: metadata.into(),
+        }
+    }
+}
+
+impl From<ApiEvent> for EventView {
+    fn from(event: ApiEvent) -> Self {
+        let first = event.first_timestamp.or(event.event_time).unwrap_or(event.metadata.creation_timestamp);
+        let Reference { uid, kind, name, .. } = event.involved_object;
+        Self {
+            uid: event.metadata.uid,
+            about: uid,
+            object: format!("{}/{name}", kind.to_lowercase()),
+            reason: event.reason,
+            message: event.message,
+            first,
+            last: event.last_timestamp.unwrap_or(first),
+        }
+    }
+}
