@@ -1,0 +1,144 @@
+//! The options of the client's calls.
+
+use std::time::Duration;
+use towline_core::output::Source;
+use towline_core::status::State;
+
+/// Who checks a job that is not to be created.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DryRun {
+    /// Towline alone, with no cluster.
+    Client,
+    /// The API server too, which also fills in its defaults.
+    Server,
+}
+
+/// Which jobs [`crate::Client::list`] gives. The default is all that the namespace has.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct ListOptions {
+    pub(crate) selector: String,
+    pub(crate) states: Vec<State>,
+    pub(crate) all_namespaces: bool,
+    pub(crate) history: bool,
+}
+
+impl ListOptions {
+    /// Only jobs whose labels match, as `kubectl -l` reads it.
+    pub fn selector(mut self, selector: impl Into<String>) -> Self {
+        self.selector = selector.into();
+        self
+    }
+
+    /// Only jobs in this state. Each call adds one.
+    pub fn state(mut self, state: State) -> Self {
+        self.states.push(state);
+        self
+    }
+
+    /// Looks in every namespace.
+    pub fn all_namespaces(mut self, all: bool) -> Self {
+        self.all_namespaces = all;
+        self
+    }
+
+    /// Adds the jobs that only the store still has.
+    pub fn history(mut self, history: bool) -> Self {
+        self.history = history;
+        self
+    }
+}
+
+/// What to do with a job's output.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub(crate) enum Logs {
+    #[default]
+    Deliver,
+    StoreOnly,
+    Skip,
+}
+
+/// What [`crate::JobHandle::updates`] gives. The default is everything, from the first line to the end.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Follow {
+    pub(crate) present_only: bool,
+    pub(crate) logs: Logs,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) tail: Option<usize>,
+    pub(crate) since: Option<Duration>,
+    container: Option<String>,
+    attempt: Option<u32>,
+    index: Option<u32>,
+}
+
+impl Follow {
+    /// Gives what there is now, without waiting for the job to end.
+    pub fn present_only(mut self, present_only: bool) -> Self {
+        self.present_only = present_only;
+        self
+    }
+
+    /// Stores the output, but does not give it.
+    pub fn quietly(mut self) -> Self {
+        self.logs = Logs::StoreOnly;
+        self
+    }
+
+    /// Does not read the output at all.
+    pub fn without_logs(mut self) -> Self {
+        self.logs = Logs::Skip;
+        self
+    }
+
+    /// Ends with [`crate::ErrorKind::TimedOut`] after this long. The job goes on.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Of the lines that there are now, only the last.
+    pub fn tail(mut self, lines: usize) -> Self {
+        self.tail = Some(lines);
+        self
+    }
+
+    /// Only lines that are at most this old.
+    pub fn since(mut self, age: Duration) -> Self {
+        self.since = Some(age);
+        self
+    }
+
+    /// Only this container's lines.
+    pub fn container(mut self, name: impl Into<String>) -> Self {
+        self.container = Some(name.into());
+        self
+    }
+
+    /// Only this attempt's lines, counted from 1.
+    pub fn attempt(mut self, attempt: u32) -> Self {
+        self.attempt = Some(attempt);
+        self
+    }
+
+    /// Only the lines of this task of an indexed job.
+    pub fn index(mut self, index: u32) -> Self {
+        self.index = Some(index);
+        self
+    }
+
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.container.is_some() || self.attempt.is_some() || self.index.is_some()
+    }
+
+    pub(crate) fn wants_container(&self, name: &str) -> bool {
+        self.container.as_ref().is_none_or(|wanted| wanted == name)
+    }
+
+    pub(crate) fn wants(&self, source: &Source) -> bool {
+        self.wants_container(&source.container)
+            && self.attempt.is_none_or(|wanted| wanted == source.attempt)
+            && self.index.is_none_or(|wanted| Some(wanted) == source.index)
+    }
+}

@@ -1,0 +1,89 @@
+//! The library's one error type.
+
+use towline_core::InputError;
+use towline_core::status::Reason;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong. A job that fails is a result, not an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input was rejected before anything was created.
+    Invalid,
+    /// There is no such job.
+    NotFound,
+    /// The cluster, or a rule such as `if-exists`, refused.
+    Refused,
+    /// No cluster could be reached, and nothing was changed.
+    Unreachable,
+    /// The job may exist and may be running, but cannot be seen.
+    Unknown,
+    /// A timeout ran out.
+    TimedOut,
+    /// The store cannot be used.
+    Store,
+}
+
+/// Says which step failed, on what, and why. It never holds the value of a variable.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    reason: Option<Reason>,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let reason = (kind == ErrorKind::Unreachable).then_some(Reason::Unreachable);
+        Self { kind, reason, message: message.into(), hint: None }
+    }
+
+    #[doc(hidden)]
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn refused(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason: Some(reason), ..Self::new(ErrorKind::Refused, message) }
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    pub(crate) fn map_message(mut self, change: impl FnOnce(String) -> String) -> Self {
+        self.message = change(self.message);
+        self
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The reason, in the terms of a job's status, where one fits.
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason
+    }
+
+    /// What to try.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+}
+
+impl From<InputError> for Error {
+    fn from(error: InputError) -> Self {
+        Self { hint: error.hint, ..Self::invalid(error.message) }
+    }
+}

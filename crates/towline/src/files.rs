@@ -1,0 +1,34 @@
+//! Reads the text files that users hand in.
+
+use std::io::Read;
+use std::path::Path;
+use towline_core::InputError;
+use towline_core::syntax::text;
+
+/// The most that a config file or an env file may hold.
+pub const SMALL_FILE: u64 = 1 << 20;
+
+/// Reads at most `limit` bytes, so that a huge file or an endless device is refused at once.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, InputError> {
+    let file = std::fs::File::open(path).map_err(unreadable);
+    file.and_then(|file| read_from(file, limit)).map_err(|error| error.within(path.display()))
+}
+
+pub fn read_from(source: impl Read, limit: u64) -> Result<String, InputError> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > limit {
+        return Err(InputError::new(format!("it is larger than the limit of {} MiB", limit >> 20)));
+    }
+    text::decode(&bytes)
+}
+
+pub fn unreadable(error: std::io::Error) -> InputError {
+    InputError::new(format!("it cannot be read: {}", plain(&error)))
+}
+
+/// An OS error without its number.
+pub fn plain(error: &std::io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
+}

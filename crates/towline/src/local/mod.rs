@@ -1,0 +1,259 @@
+//! The backend that runs jobs as processes on this machine.
+//!
+//! Each job has a supervisor, which runs its attempts and writes its journal. For the `towline`
+//! command that is a process of its own, so the job outlives the command; else it is a task.
+
+mod attempt;
+mod detached;
+mod supervisor;
+
+pub use detached::supervise;
+
+use crate::backend::{Backend, Collision, Home, JobName, Reach, Started, Submitted, resolve_collision};
+use crate::client::{DryRun, ListOptions};
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::plain;
+use crate::plan::Plan;
+use crate::recorder::Recorder;
+use crate::settings::Settings;
+use crate::store::frame::Frame;
+use crate::store::{Origin, Record, Store};
+use crate::task::{lock, unique_id};
+use async_trait::async_trait;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use supervisor::{Orders, Supervised};
+use tokio::sync::mpsc;
+use towline_core::render;
+use towline_core::status::{JobStatus, Kind, Verdict};
+use towline_core::syntax::names;
+use towline_core::tracker::{JobRef, Observation, Tracker};
+
+pub const ADDRESS: &str = "local";
+const UID_PREFIX: &str = "local-";
+const DEFAULT_GRACE_SECONDS: u64 = 30;
+/// The options that mean the same for a process.
+const HONOURED: [&str; 16] = [
+    "shell",
+    "workdir",
+    "container",
+    "name",
+    "prefix",
+    "key",
+    "if-exists",
+    "label",
+    "env",
+    "env-file",
+    "secret",
+    "retries",
+    "deadline",
+    "start-timeout",
+    "grace",
+    "on-interrupt",
+];
+
+pub fn is_local(job: &JobRef) -> bool {
+    job.uid.starts_with(UID_PREFIX)
+}
+
+pub struct Local {
+    home: Home,
+    store: Arc<Store>,
+    supervisor: Option<Vec<PathBuf>>,
+    /// The jobs that this process started, by UID.
+    own: Mutex<HashMap<String, Supervised>>,
+}
+
+impl Local {
+    pub fn new(settings: &Settings, store: Arc<Store>) -> Self {
+        let namespace = settings.namespace.clone().unwrap_or_else(|| "default".to_owned());
+        let home = Home { address: ADDRESS.to_owned(), cluster: ADDRESS.to_owned(), region: None, namespace };
+        Self { home, store, supervisor: settings.supervisor.clone(), own: Mutex::default() }
+    }
+
+    fn orders(&self, plan: &Plan, name: &str) -> Result<Orders> {
+        // Options that are not honoured are checked all the same, so that a cluster takes the same line.
+        let spec = &plan.spec;
+        let mut checked = spec.clone().image(spec.image.as_deref().unwrap_or("local"));
+        checked.workdir = None;
+        render::build(&checked, name, &plan.context)?;
+        let command = render::command(spec)?;
+        if command.is_empty() {
+            return Err(Error::invalid("a local job needs a command").with_hint("give one after --"));
+        }
+        let folder = std::path::absolute(spec.workdir.as_deref().unwrap_or(".")).ok().filter(|folder| folder.is_dir());
+        let folder = folder.ok_or_else(|| {
+            Error::invalid(format!("--workdir: there is no folder {:?} here", spec.workdir.as_deref().unwrap_or(".")))
+        })?;
+        let labels =
+            spec.label.iter().filter_map(|text| text.split_once('=')).map(|(key, value)| (key.into(), value.into()));
+        let mut variables = render::own_variables(name, spec.image.as_deref(), &plan.context);
+        variables.extend(plan.context.variables.iter().chain(&plan.context.secrets).cloned());
+        // A digest of values could be guessed back from the store, so only names count as the work.
+        let work = serde_json::json!([
+            command,
+            folder.to_string_lossy(),
+            plan.context.variables.iter().map(|(name, _)| name).collect::<Vec<_>>()
+        ]);
+        Ok(Orders {
+            job: self.home.job(Kind::Job, &self.home.namespace, name, &format!("{UID_PREFIX}{}", unique_id())),
+            origin: Origin {
+                key: spec.key.as_deref().map(names::derived_id),
+                work: Some(names::derived_id(&work.to_string())),
+            },
+            labels: labels.collect(),
+            container: spec.container.clone().unwrap_or_else(|| "main".to_owned()),
+            command,
+            folder: folder.into_os_string(),
+            variables,
+            retries: spec.retries.unwrap_or(0),
+            deadline: plan.lifetime.deadline,
+            grace: plan.lifetime.grace.unwrap_or(DEFAULT_GRACE_SECONDS),
+        })
+    }
+
+    async fn current(&self, name: &str) -> Option<Record> {
+        let records = self.store.records(Some(&self.home.namespace), Some((Kind::Job, name))).await.ok()?;
+        records.into_iter().rfind(|record| record.address == ADDRESS && !record.is_deleted)
+    }
+
+    /// Whether something still writes the job's journal.
+    fn is_supervised(&self, uid: &str) -> bool {
+        let is_running_here = lock(&self.own).get(uid).is_some_and(|job| !job.stop.is_closed());
+        is_running_here || self.store.existing_journal(uid).is_some_and(|journal| !journal.try_lock().unwrap_or(true))
+    }
+}
+
+fn observe_end_of_supervisor(tracker: &mut Tracker) {
+    tracker.observe(Observation::JobMissing);
+    tracker.observe(Observation::Pods(Vec::new(), None));
+}
+
+#[async_trait]
+impl Backend for Local {
+    fn home(&self) -> &Home {
+        &self.home
+    }
+
+    async fn render(&self, plan: &Plan, _: DryRun) -> Result<Vec<serde_json::Value>> {
+        let Orders { job, command, folder, variables, retries, deadline, .. } = self.orders(plan, &plan.name)?;
+        let variables: Vec<_> = variables.iter().map(|(name, _)| name).collect();
+        Ok(vec![serde_json::json!({
+            "kind": "LocalJob", "name": job.name, "command": command, "workdir": folder.to_string_lossy(),
+            "variables": variables, "retries": retries, "deadlineSeconds": deadline,
+        })])
+    }
+
+    async fn submit(&self, plan: &Plan) -> Result<Submitted> {
+        let mut orders = self.orders(plan, &plan.name)?;
+        let mut submitted = Submitted::default();
+        let ignored = towline_core::spec::options_set(&plan.spec)
+            .into_iter()
+            .filter(|option| !HONOURED.contains(&option.as_str()));
+        let ignored: Vec<_> = ignored.map(|option| format!("--{option}")).collect();
+        if !ignored.is_empty() {
+            submitted.warnings.push(format!("a local job cannot honour {}", ignored.join(", ")));
+        }
+        // Two submissions of one name take turns, as the API server would make them.
+        let turn = self.store.folder().filter(|_| plan.has_fixed_name()).map(|folder| folder.join("names.lock"));
+        let _turn = match turn {
+            Some(path) => Some(crate::store::take_turn(&path, Duration::from_secs(30)).await.map_err(|error| {
+                Error::new(ErrorKind::Store, format!("cannot check whether the name is free: {}", plain(&error)))
+            })?),
+            None => None,
+        };
+        if let Some(Record { mut status, origin, .. }) = self.current(&plan.name).await {
+            if !status.state.is_final() && !self.is_supervised(&status.uid) {
+                status.state = towline_core::status::State::Lost;
+            }
+            match plan
+                .has_fixed_name()
+                .then(|| resolve_collision(plan.lifetime.if_exists, &orders.origin, &origin, &status))
+                .transpose()?
+            {
+                Some(Collision::Adopt) => {
+                    return Ok(Submitted { jobs: vec![Started { status, origin, is_new: false }], ..submitted });
+                }
+                Some(Collision::Replace) => self.store.mark_deleted(&status.uid).await?,
+                Some(Collision::Rename) | None => {
+                    orders = self.orders(plan, &render::renamed(&plan.name, &unique_id()))?;
+                    submitted
+                        .warnings
+                        .push(format!("job {:?} is still active, so this one is named {}", plan.name, orders.job.name));
+                }
+            }
+        }
+        let (origin, job) = (orders.origin.clone(), orders.job.clone());
+        let supervised = match self.supervisor.as_ref().zip(self.store.folder()) {
+            Some((command, folder)) => detached::start(command, orders, folder, &self.store).await?,
+            None => supervisor::start(orders, self.store.clone()).await,
+        };
+        submitted.resources.push(format!("job/{}", job.name));
+        submitted.jobs.push(Started { status: supervised.status.clone(), origin, is_new: true });
+        let mut own = lock(&self.own);
+        own.retain(|_, job| !job.stop.is_closed() || job.unstored.as_ref().is_some_and(|frames| !frames.is_empty()));
+        own.insert(job.uid, supervised);
+        Ok(submitted)
+    }
+
+    async fn find(&self, name: &JobName) -> Result<Option<JobRef>> {
+        let JobName::Of(Kind::Job, name) = name else { return Ok(None) };
+        Ok(self.current(name).await.map(|record| (&record.status).into()))
+    }
+
+    async fn look(&self, tracker: &mut Tracker) -> Result<()> {
+        let uid = tracker.subject().uid.clone();
+        if !self.is_supervised(&uid) && self.store.folder().is_some() {
+            // The supervisor may have written the outcome since the tracker was read.
+            if let Some(record) = self.store.record(&uid).await.filter(|record| record.status.state.is_final()) {
+                tracker.remember(record.status);
+            }
+            observe_end_of_supervisor(tracker);
+        }
+        Ok(())
+    }
+
+    async fn list(&self, options: &ListOptions) -> Result<Vec<JobStatus>> {
+        let records = self.store.records((!options.all_namespaces).then_some(&self.home.namespace), None).await?;
+        Ok(records
+            .into_iter()
+            .filter(|record| record.address == ADDRESS && !record.is_deleted)
+            .map(|record| record.status)
+            .collect())
+    }
+
+    /// Only a job whose supervisor is gone is followed by anyone else.
+    async fn follow(&self, recorder: &mut Recorder, _: Reach) -> Result<()> {
+        observe_end_of_supervisor(&mut recorder.tracker);
+        recorder.update_writer(|writer| writer.with_logs = true);
+        supervisor::report_unstored_output(recorder);
+        recorder.complete().await;
+        Ok(())
+    }
+
+    async fn remove(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
+        let Some(verdict) = verdict else { return Ok(()) };
+        let written = std::fs::write(self.store.journal_path(&job.uid, "stop"), serde_json::json!(verdict).to_string());
+        match lock(&self.own).get(&job.uid) {
+            Some(own) => drop(own.stop.try_send(verdict.clone())),
+            None => written.map_err(|error| {
+                Error::new(ErrorKind::Store, format!("cannot tell job {} to stop: {}", job.name, plain(&error)))
+            })?,
+        }
+        while self.is_supervised(&job.uid) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        std::fs::remove_file(self.store.journal_path(&job.uid, "stop")).ok();
+        Ok(())
+    }
+
+    fn records_itself(&self) -> bool {
+        true
+    }
+
+    fn take_unstored(&self, job: &JobRef) -> Option<mpsc::Receiver<Frame>> {
+        lock(&self.own).get_mut(&job.uid)?.unstored.take()
+    }
+}

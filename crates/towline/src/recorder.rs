@@ -1,0 +1,222 @@
+//! Turns what a backend sees into the frames of a job's journal.
+
+use crate::files::plain;
+use crate::store::frame::{Frame, Note, Saved};
+use crate::store::journal::Journal;
+use crate::store::{Origin, Store};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::sync::Arc;
+use tokio::sync::{mpsc, watch};
+use towline_core::cursor::{Delivery, Position};
+use towline_core::output::{Output, Source};
+use towline_core::tracker::{JobRef, Tracker};
+
+/// A batch of output goes to the recorder at this size, so that frames stay small.
+pub const BATCH_BYTES: usize = 128 << 10;
+/// Frames that wait for a consumer when there is no journal. Then a slow one does hold up reading.
+const UNSTORED_FRAMES: usize = 32;
+
+/// What a journal's writer tells its readers, under the key `writer`.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WriterState {
+    /// Whether it reads the job's output.
+    pub with_logs: bool,
+    /// Whether the job has ended and all that it set out to read is there.
+    pub is_complete: bool,
+    /// Why it cannot reach the cluster at present.
+    pub outage: Option<String>,
+}
+
+impl WriterState {
+    pub fn of(saved: &Saved) -> Option<Self> {
+        Self::deserialize(saved.get("writer")?).ok()
+    }
+}
+
+/// How far a consumer may read in the journal.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    pub stored: u64,
+    /// Where the frames end that were there when following began.
+    pub replay_ends: u64,
+    pub caught_up_at: Option<u64>,
+}
+
+/// The way to a consumer: through the journal, and after that frames that it does not hold.
+#[derive(Clone)]
+pub struct Outlet {
+    pub progress: watch::Sender<Progress>,
+    pub unstored: mpsc::Sender<Frame>,
+}
+
+impl Outlet {
+    pub fn new() -> (Self, watch::Receiver<Progress>, mpsc::Receiver<Frame>) {
+        let (progress, reading) = watch::channel(Progress::default());
+        let (unstored, frames) = mpsc::channel(UNSTORED_FRAMES);
+        (Self { progress, unstored }, reading, frames)
+    }
+}
+
+/// One job's tracker, and the place where all that follows from it is written.
+pub struct Recorder {
+    pub tracker: Tracker,
+    /// Held with its lock; none once it cannot be written.
+    journal: Option<Journal>,
+    /// A journal that could not be written stays locked, so that no one takes the job for unwatched.
+    given_up: Option<Journal>,
+    store: Arc<Store>,
+    address: String,
+    origin: Option<Origin>,
+    outlet: Outlet,
+    saved: Saved,
+    frames: Vec<Frame>,
+    writer: WriterState,
+}
+
+impl Recorder {
+    /// Continues from `saved`, writing to `journal` if there is one.
+    pub fn new(
+        job: JobRef,
+        address: &str,
+        store: Arc<Store>,
+        saved: Saved,
+        journal: Option<Journal>,
+        outlet: Outlet,
+    ) -> Self {
+        let tracker = Tracker::new(job, &saved);
+        let (writer, address) = (WriterState::default(), address.to_owned());
+        Self {
+            tracker,
+            journal,
+            given_up: None,
+            store,
+            address,
+            origin: None,
+            outlet,
+            saved,
+            frames: Vec::new(),
+            writer,
+        }
+    }
+
+    fn frame(&mut self) -> &mut Frame {
+        if self.frames.is_empty() {
+            self.frames.push(Frame::default());
+        }
+        self.frames.last_mut().expect("there is one")
+    }
+
+    fn save(&mut self, key: &str, value: serde_json::Value) {
+        if self.saved.get(key) != Some(&value) {
+            self.saved.insert(key.to_owned(), value.clone());
+            self.frame().saved.insert(key.to_owned(), value);
+        }
+    }
+
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.origin = Some(origin);
+    }
+
+    pub fn update_writer(&mut self, change: impl FnOnce(&mut WriterState)) {
+        change(&mut self.writer);
+        self.save("writer", json!(self.writer));
+    }
+
+    /// Where the log with this key was read to.
+    pub fn position(&self, key: &str) -> Position {
+        self.saved.get(key).and_then(|position| Position::deserialize(position).ok()).unwrap_or_default()
+    }
+
+    /// Adds output, in the same frame as the position that covers it.
+    pub fn add_output(&mut self, source: &Source, deliveries: Vec<Delivery>, position: Option<(&str, &Position)>) {
+        let has_gap = deliveries.iter().any(|delivery| matches!(delivery, Delivery::Gap(_)));
+        if has_gap || !self.frame().notes.is_empty() {
+            self.frames.push(Frame::default());
+        }
+        for delivery in deliveries {
+            match delivery {
+                Delivery::Lines(records) => self.frame().output.push(Output::new(source.clone(), records)),
+                Delivery::Gap(gap) => self.frame().notes.push(Note::Gap(gap)),
+            }
+        }
+        if let Some((key, position)) = position {
+            self.save(key, json!(position));
+        }
+    }
+
+    /// Adds a note, unless one with this key is in the journal.
+    pub fn note_once(&mut self, key: &str, note: Note) {
+        if !self.saved.contains_key(key) {
+            self.save(key, json!(true));
+            self.frame().notes.push(note);
+        }
+    }
+
+    /// Steps the tracker, and writes all that has been added.
+    pub async fn commit(&mut self) {
+        let changes = self.tracker.step(Timestamp::now());
+        let entries = if self.tracker.is_informed() { self.tracker.changed_entries() } else { Vec::new() };
+        let frame = self.frame();
+        frame.saved.extend(entries);
+        frame.notes.extend(changes.notices.into_iter().map(Note::Notice));
+        frame.notes.extend(changes.events.into_iter().map(|event| Note::Event(Box::new(event))));
+        frame.notes.extend(changes.report.clone().map(|report| Note::Report(Box::new(report))));
+        let is_writer = self.journal.is_some() || self.given_up.is_some();
+        self.flush().await;
+        if let Some(report) = changes.report.filter(|_| is_writer) {
+            self.store.save(&self.address, &report.status, self.origin.as_ref()).await;
+        }
+    }
+
+    /// Writes what has been added, without stepping the tracker.
+    pub async fn flush(&mut self) {
+        for frame in std::mem::take(&mut self.frames).into_iter().filter(|frame| !frame.is_empty()) {
+            if !self.store_frame(&frame) {
+                // Nobody may be listening, and the job goes on all the same.
+                self.outlet.unstored.send(frame).await.ok();
+            }
+        }
+    }
+
+    fn store_frame(&mut self, frame: &Frame) -> bool {
+        let Some(journal) = &mut self.journal else { return false };
+        let written = match journal.length > self.store.retention.bytes {
+            true => Err("this job's output alone is larger than the setting keep-size".to_owned()),
+            false => frame.encode().and_then(|bytes| journal.append(&bytes)).map_err(|error| plain(&error)),
+        };
+        match &written {
+            Ok(()) => self.outlet.progress.send_modify(|progress| progress.stored = journal.length),
+            Err(cause) => {
+                self.store.warn(cause);
+                self.given_up = self.journal.take();
+            }
+        }
+        written.is_ok()
+    }
+
+    /// Tells the consumer that all that existed when following began has come.
+    pub async fn mark_caught_up(&mut self) {
+        match &self.journal {
+            Some(journal) => self.outlet.progress.send_modify(|progress| progress.caught_up_at = Some(journal.length)),
+            None => drop(self.outlet.unstored.send(Frame { notes: vec![Note::CaughtUp], ..Frame::default() }).await),
+        }
+    }
+
+    /// Shows the journal's readers that its writer is alive. Call it every second.
+    pub fn heartbeat(&self) {
+        self.journal.iter().for_each(Journal::touch);
+    }
+
+    /// Marks the journal as complete, and trims the store if that is due.
+    pub async fn complete(&mut self) {
+        self.commit().await;
+        self.update_writer(|writer| (writer.is_complete, writer.outage) = (true, None));
+        self.flush().await;
+        if let Some(journal) = self.journal.as_ref().or(self.given_up.as_ref()) {
+            self.store.prune_if_due(journal.length).await;
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The settings that are not job options.
+
+use towline_core::option::{Definition, Scope, Shape};
+
+const fn setting(
+    field: &'static str,
+    shape: Shape,
+    default: &'static str,
+    help: &'static str,
+) -> (Definition, &'static str) {
+    (Definition { field, shape, scope: Scope::User, help }, default)
+}
+
+/// Each setting with its default.
+pub const SETTINGS: &[(Definition, &str)] = &[
+    (
+        Definition {
+            field: "namespace",
+            shape: Shape::Text,
+            scope: Scope::Project,
+            help: "The namespace; `{user}` stands for your login, made valid. The default is the context's",
+        },
+        "",
+    ),
+    setting(
+        "kubeconfig",
+        Shape::Text,
+        "",
+        "The kubeconfig file. The default is `KUBECONFIG`, then `~/.kube/config`, then the pod's own account",
+    ),
+    setting("context", Shape::Text, "", "The kubeconfig context"),
+    setting("local", Shape::Switch, "false", "Run jobs on this machine"),
+    setting("profile", Shape::List, "", "Profiles that always apply"),
+    setting("namespace_variable", Shape::Text, "", "A second variable that tells the container its namespace"),
+    setting(
+        "azure_workload_identity_namespaces",
+        Shape::List,
+        "",
+        "Namespaces whose pods use Azure workload identity; `{user}` works here, and a last `*` matches any rest",
+    ),
+    setting(
+        "azure_pod_identity",
+        Shape::Text,
+        "",
+        "The pod-managed identity (`aadpodidbinding`) for pods in other namespaces",
+    ),
+    setting(
+        "state_dir",
+        Shape::Text,
+        "",
+        "Where records and output are kept. The default is `$XDG_STATE_HOME/towline`",
+    ),
+    setting("keep_for", Shape::Text, "30d", "How long the store keeps a job after it was last followed"),
+    setting("keep_size", Shape::Text, "2Gi", "The most that the store's output may take up"),
+    setting("connect_timeout", Shape::Text, "5s", "How long connecting to the cluster may take"),
+    setting("request_timeout", Shape::Text, "15s", "How long the cluster may take to answer a request"),
+    setting(
+        "idle_timeout",
+        Shape::Text,
+        "20s",
+        "How long a log stream or watch may be silent before it is checked on a new connection",
+    ),
+    setting(
+        "stall_timeout",
+        Shape::Text,
+        "5s",
+        "How long the process that stores a job may stand still before others follow the cluster themselves",
+    ),
+];
+
+pub fn definitions() -> impl Iterator<Item = &'static Definition> {
+    let options = towline_core::spec::OPTIONS.iter().map(|(_, _, definition)| definition);
+    SETTINGS.iter().map(|(definition, _)| definition).chain(options)
+}

@@ -1,0 +1,203 @@
+//! Settings, from the flags, the environment and the config files.
+
+mod catalogue;
+mod layer;
+mod load;
+
+pub use catalogue::SETTINGS;
+pub use load::SettingsBuilder;
+
+use crate::error::{Error, Result};
+use crate::notices::Notices;
+use layer::Entry;
+use serde_json::Value;
+use std::path::PathBuf;
+use std::time::Duration;
+use towline_core::syntax::{duration, names, quantity};
+use towline_core::{InputError, JobSpec};
+
+/// Where jobs go, and the defaults that they take.
+#[derive(Clone)]
+pub struct Settings {
+    /// Lowest precedence first.
+    entries: Vec<Entry>,
+    pub(crate) notices: Notices,
+    pub(crate) supervisor: Option<Vec<PathBuf>>,
+    pub(crate) job_defaults: JobSpec,
+    pub(crate) namespace: Option<String>,
+    pub(crate) timeouts: Timeouts,
+    pub(crate) retention: Retention,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Timeouts {
+    pub connect: Duration,
+    pub request: Duration,
+    pub idle: Duration,
+    pub stall: Duration,
+}
+
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Retention {
+    pub age: Duration,
+    pub bytes: u64,
+}
+
+/// One setting as it stands. The values of variables are left out.
+#[derive(Debug, Clone, serde::Serialize)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its name in a config file.
+    pub key: String,
+    /// Its value, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// The flag, variable, file or profile that set it, or `default`.
+    pub source: String,
+}
+
+fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::String(text) => vec![text.clone()],
+        other => vec![other.to_string()],
+    }
+}
+
+fn job_options(entries: &[Entry]) -> Result<JobSpec> {
+    let is_option = |entry: &&Entry| SETTINGS.iter().all(|(setting, _)| setting.field != entry.definition.field);
+    entries.iter().filter(is_option).try_fold(JobSpec::default(), |lower, entry| {
+        let upper = serde_json::from_value(serde_json::json!({entry.definition.key(): entry.value}));
+        let upper = upper.map_err(|error| Error::invalid(format!("{}: {error}", entry.origin)))?;
+        Ok(towline_core::spec::overlay(lower, upper))
+    })
+}
+
+fn login() -> Option<String> {
+    ["USER", "LOGNAME", "USERNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|login| !login.is_empty()))
+}
+
+impl Settings {
+    /// Starts settings that flags or code may add to.
+    pub fn builder() -> SettingsBuilder {
+        SettingsBuilder::default()
+    }
+
+    fn from_entries(
+        entries: Vec<Entry>,
+        _explicit_from: usize,
+        notices: Notices,
+        supervisor: Option<Vec<PathBuf>>,
+    ) -> Result<Self> {
+        let job_defaults = job_options(&entries)?;
+        let (timeouts, retention) = Default::default();
+        let mut settings = Self { entries, notices, supervisor, job_defaults, namespace: None, timeouts, retention };
+        let timeout = |field| {
+            let positive = |text: &str| match duration::parse(text)? {
+                Duration::ZERO => Err(InputError::expected(text, "longer than zero")),
+                timeout => Ok(timeout),
+            };
+            settings.parsed(field, positive).map(Option::unwrap_or_default)
+        };
+        settings.timeouts = Timeouts {
+            connect: timeout("connect_timeout")?,
+            request: timeout("request_timeout")?,
+            idle: timeout("idle_timeout")?,
+            stall: timeout("stall_timeout")?,
+        };
+        settings.retention = Retention {
+            age: settings.parsed("keep_for", duration::parse)?.unwrap_or_default(),
+            bytes: settings.parsed("keep_size", quantity::bytes)?.unwrap_or_default() as u64,
+        };
+        settings.namespace = settings.parsed("namespace", |template| names::namespace(template, login().as_deref()))?;
+        settings.parsed("namespace_variable", |name| names::variable(name).map(drop))?;
+        settings.parsed("azure_pod_identity", |name| names::label_value(name).map(drop))?;
+        Ok(settings)
+    }
+
+    fn sources(&self, field: &str) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.definition.field == field)
+    }
+
+    /// A setting's text, or its default.
+    pub(crate) fn text(&self, field: &str) -> Option<String> {
+        let default =
+            || SETTINGS.iter().find(|(setting, _)| setting.field == field).map(|(_, default)| (*default).to_owned());
+        self.sources(field)
+            .next_back()
+            .and_then(|entry| texts(&entry.value).pop())
+            .or_else(default)
+            .filter(|text| !text.is_empty())
+    }
+
+    fn parsed<T>(
+        &self,
+        field: &str,
+        parse: impl FnOnce(&str) -> Result<T, InputError>,
+    ) -> Result<Option<T>, InputError> {
+        self.text(field).map(|text| parse(&text)).transpose().map_err(|error| match self.sources(field).next_back() {
+            Some(entry) if entry.origin.contains('/') => error.within(entry.definition.key()).within(&entry.origin),
+            Some(entry) => error.within(&entry.origin),
+            None => error,
+        })
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.text("local").as_deref() == Some("true")
+    }
+
+    pub(crate) fn state_dir(&self) -> Option<PathBuf> {
+        let folder = self
+            .text("state_dir")
+            .map(PathBuf::from)
+            .or_else(|| load::base_folder("XDG_STATE_HOME", ".local/state"))?;
+        std::path::absolute(folder).ok()
+    }
+
+    /// The labels that give a pod in `namespace` its Azure identity.
+    pub(crate) fn identity_labels(&self, namespace: &str) -> Vec<(String, String)> {
+        let covers = |pattern: String| match pattern.strip_suffix('*') {
+            Some(start) => namespace.starts_with(start),
+            None => names::namespace(&pattern, login().as_deref()).is_ok_and(|listed| listed == namespace),
+        };
+        if self.sources("azure_workload_identity_namespaces").flat_map(|entry| texts(&entry.value)).any(covers) {
+            return vec![("azure.workload.identity/use".into(), "true".into())];
+        }
+        self.text("azure_pod_identity").map(|identity| ("aadpodidbinding".into(), identity)).into_iter().collect()
+    }
+
+    /// Every setting, and each job option that has a default, with where it came from.
+    pub fn describe(&self) -> Vec<Setting> {
+        let mut described = Vec::new();
+        for definition in catalogue::definitions() {
+            let setting = |value, source: &str| Setting { key: definition.key(), value, source: source.to_owned() };
+            let mut sources: Vec<_> = self.sources(definition.field).collect();
+            if definition.shape != towline_core::option::Shape::List {
+                sources = sources.pop().into_iter().collect();
+            }
+            for (text, entry) in
+                sources.iter().flat_map(|entry| texts(&entry.value).into_iter().map(move |text| (text, entry)))
+            {
+                let hidden =
+                    text.split_once('=').filter(|_| definition.field == "env").map(|(name, _)| format!("{name}=…"));
+                described.push(setting(Some(hidden.unwrap_or(text)), &entry.origin));
+            }
+            if sources.is_empty() && SETTINGS.iter().any(|(setting, _)| setting.field == definition.field) {
+                let folder = self
+                    .state_dir()
+                    .filter(|_| definition.field == "state_dir")
+                    .map(|folder| folder.display().to_string());
+                described.push(setting(folder.or_else(|| self.text(definition.field)), "default"));
+            }
+        }
+        described
+    }
+}
+
+impl std::fmt::Debug for Settings {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.describe()).finish()
+    }
+}

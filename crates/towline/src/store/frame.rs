@@ -1,0 +1,113 @@
+//! The unit that a journal grows by: output, what was said about it, and the state that covers it.
+//!
+//! A frame is `[meta length][body length][CRC-32 of both][meta][body]`, with 32-bit little-endian
+//! numbers. The meta is JSON, and the body is the lines' records under zstd. A frame counts once it is
+//! whole, so output and cursor are committed together, with no lock for a stopped writer to hold.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::io;
+use towline_core::event::Event;
+use towline_core::output::{Gap, Output, Records, Source};
+use towline_core::status::{Notice, Report};
+
+pub const HEADER: usize = 12;
+/// Far above any real frame, so that a damaged length is not taken for one.
+const LARGEST: usize = 256 << 20;
+const FAST_COMPRESSION: i32 = 1;
+
+/// The latest value for each key of the frames so far.
+pub type Saved = BTreeMap<String, Value>;
+
+/// An update other than output.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Note {
+    Report(Box<Report>),
+    Event(Box<Event>),
+    Notice(Notice),
+    Gap(Gap),
+    /// All that existed when following began has come. It is never stored.
+    CaughtUp,
+}
+
+/// Gaps come before its output, and the other notes after it.
+#[derive(Debug, Default)]
+pub struct Frame {
+    pub output: Vec<Output>,
+    pub notes: Vec<Note>,
+    pub saved: Saved,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Meta<S, N, V> {
+    /// Each source with the length of its records.
+    output: S,
+    notes: N,
+    saved: V,
+}
+
+/// The length of the frame that starts with `header`, if that can be one.
+pub fn length(header: &[u8; HEADER]) -> Option<usize> {
+    let (meta, body) = (number(header, 0), number(header, 1));
+    Some(HEADER + meta + body).filter(|length| meta > 0 && *length <= LARGEST)
+}
+
+fn number(header: &[u8; HEADER], position: usize) -> usize {
+    u32::from_le_bytes(header.as_chunks().0[position]) as usize
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a frame of the journal is damaged")
+}
+
+fn parts(bytes: &[u8]) -> io::Result<(&[u8], &[u8])> {
+    let (header, rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
+    rest.split_at_checked(number(header, 0))
+        .filter(|_| crc32fast::hash(rest) as usize == number(header, 2))
+        .ok_or_else(damaged)
+}
+
+impl Frame {
+    pub fn is_empty(&self) -> bool {
+        self.output.is_empty() && self.notes.is_empty() && self.saved.is_empty()
+    }
+
+    pub fn encode(&self) -> io::Result<Vec<u8>> {
+        let output: Vec<_> = self.output.iter().map(|output| (output.source(), output.records().0.len())).collect();
+        let mut bytes = vec![0; HEADER];
+        serde_json::to_writer(&mut bytes, &Meta { output, notes: &self.notes, saved: &self.saved })?;
+        let meta = bytes.len() - HEADER;
+        if !self.output.is_empty() {
+            let records: Vec<_> = self.output.iter().map(|output| output.records().0.as_slice()).collect();
+            bytes.extend(zstd::bulk::compress(&records.concat(), FAST_COMPRESSION)?);
+        }
+        let numbers = [meta as u32, (bytes.len() - HEADER - meta) as u32, crc32fast::hash(&bytes[HEADER..])];
+        bytes[..HEADER].copy_from_slice(numbers.map(u32::to_le_bytes).as_flattened());
+        Ok(bytes)
+    }
+
+    /// Reads a frame, leaving its output packed away unless it is wanted.
+    pub fn decode(bytes: &[u8], with_output: bool) -> io::Result<Self> {
+        let (meta, body) = parts(bytes)?;
+        let Meta::<Vec<(Source, usize)>, _, _> { output: sources, notes, saved } = serde_json::from_slice(meta)?;
+        let mut frame = Self { output: Vec::new(), notes, saved };
+        if with_output && !sources.is_empty() {
+            let total = sources.iter().fold(0usize, |total, (_, length)| total.saturating_add(*length));
+            let records = zstd::bulk::decompress(body, total.min(LARGEST))?;
+            let mut rest = records.as_slice();
+            for (source, length) in sources {
+                let own = rest.split_off(..length).ok_or_else(damaged)?;
+                frame.output.push(Output::new(source, Records(own.to_vec())));
+            }
+        }
+        Ok(frame)
+    }
+
+    /// Reads only what a frame saves, which is all that taking over needs.
+    pub fn decode_saved(bytes: &[u8]) -> io::Result<Saved> {
+        let meta: Meta<serde::de::IgnoredAny, serde::de::IgnoredAny, Saved> = serde_json::from_slice(parts(bytes)?.0)?;
+        Ok(meta.saved)
+    }
+}
