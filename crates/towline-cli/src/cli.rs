@@ -1,0 +1,110 @@
+//! The command line as a whole, and the flags that every command takes.
+
+use crate::commands::{attach, config, events, list, logs, prune, remove, run, show, submit, wait};
+use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
+use std::time::Duration;
+use towline::State;
+use towline_core::syntax::{choice, duration};
+
+const ABOUT: &str = "Run a container on Kubernetes as if it ran in your terminal
+
+Examples:
+  towline run --image busybox:1.35 -- echo hello
+  towline run --local -- echo hello
+  name=$(towline submit --image busybox:1.35 -- seq 5); towline logs -f $name";
+
+#[derive(Debug, Parser)]
+#[command(name = "towline", version, about = ABOUT, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Start a job, stream its output, and exit as it did
+    Run(Box<run::Run>),
+    /// Start a job, print its name, and return
+    Submit(Box<submit::Submit>),
+    /// Stream an existing job's output from its first line, and exit as it did
+    Attach(attach::Attach),
+    /// Print a job's output, live or stored
+    Logs(logs::Logs),
+    /// Wait for jobs to end, and exit as they did
+    Wait(wait::Wait),
+    /// Show a job's state and the reason for it
+    Show(show::Show),
+    /// List jobs
+    List(list::List),
+    /// Print lifecycle events, from the first
+    Events(events::Events),
+    /// End jobs for good, keeping their records and output
+    Cancel(remove::Targets),
+    /// Remove jobs with their pods
+    Delete(remove::Delete),
+    /// Trim the store by age and size
+    Prune(prune::Prune),
+    /// Print each setting and where it came from
+    Config(config::Config),
+    /// Print a script that completes commands and flags
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    Reference,
+    #[command(hide = true)]
+    Supervise,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Name,
+    Wide,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Everywhere", next_display_order = 1000)]
+pub struct Global {
+    /// The namespace
+    #[arg(short, long, global = true, value_name = "NAME", overrides_with = "namespace")]
+    pub namespace: Option<String>,
+    /// The kubeconfig file
+    #[arg(long, global = true, value_name = "PATH")]
+    pub kubeconfig: Option<String>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Use this machine, and no cluster
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub local: Option<bool>,
+    /// Apply a profile from the config file; profiles combine
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Vec<String>,
+    /// The output's format; lists and streams in JSON are JSON Lines
+    #[arg(short, long, global = true, value_name = "FORMAT")]
+    pub output: Option<Format>,
+    /// Say nothing but warnings and errors
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+    /// Also say each request
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    duration::parse(text).map_err(|error| error.message)
+}
+
+pub fn parse_state(text: &str) -> Result<State, String> {
+    let states = ["queued", "pending", "running", "succeeded", "failed", "cancelled", "lost"];
+    let state = choice(text, &states).map_err(|error| error.message)?;
+    serde_json::from_value(state.into()).map_err(|error| error.to_string())
+}

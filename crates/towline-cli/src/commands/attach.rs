@@ -1,0 +1,36 @@
+//! `towline attach`.
+
+use super::result_file::ResultFile;
+use super::stream::{self, LineFlags, Show, WaitFlags};
+use crate::exit;
+use crate::session::Session;
+use clap::Args;
+use towline::Follow;
+
+#[derive(Debug, Args)]
+pub struct Attach {
+    /// NAME, job/NAME, pod/NAME or cronjob/NAME
+    name: String,
+    #[command(flatten)]
+    lines: LineFlags,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Attach {
+    pub async fn execute(self, session: &Session) -> i32 {
+        let refuse = |error, file| stream::refuse(session, &error, exit::of_lost_sight(&error), Some(&self.name), file);
+        let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
+            Ok(file) => file,
+            Err(error) => return refuse(error, ResultFile::default()),
+        };
+        let jobs = match async { session.find(&session.client().await?, &self.name).await }.await {
+            Ok(job) => [job],
+            Err(error) => return refuse(error, result_file),
+        };
+        result_file.clear();
+        let followed =
+            stream::follow(session, &jobs, &self.wait.follow(Follow::default()), self.lines, Show::Everything).await;
+        stream::conclude(session, &jobs, followed, Show::Everything, result_file)
+    }
+}

@@ -1,0 +1,126 @@
+//! `towline run`.
+
+use super::result_file::ResultFile;
+use super::stream::{self, LineFlags, Show, WaitFlags};
+use crate::console::job::address;
+use crate::exit;
+use crate::job_flags::JobFlags;
+use crate::session::Session;
+use crate::signals::Signals;
+use clap::{Args, ValueEnum};
+use futures::future::try_join_all;
+use std::pin::pin;
+use towline::{DryRun, Error, Follow, JobHandle};
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Checker {
+    Client,
+    Server,
+}
+
+#[derive(Debug, Args)]
+#[command(before_help = "Examples:
+  towline run --image busybox:1.35 -- sh -c 'echo hello; exit 7'
+  towline run --image app:v2 --cpu 2 --memory 4Gi --retries 2 -e MODE=fast -- ./train
+  towline run --local --shell -- 'make test | tail'")]
+pub struct Run {
+    #[command(flatten)]
+    job: JobFlags,
+    /// Print the objects and create nothing; with `=server` the cluster checks them too
+    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client", help_heading = "Output")]
+    dry_run: Option<Checker>,
+    #[command(flatten)]
+    lines: LineFlags,
+    #[command(flatten)]
+    pub(super) wait: WaitFlags,
+}
+
+impl Run {
+    pub(super) fn needs_a_follower(&self) -> impl Iterator<Item = &'static str> {
+        let spec = &self.job.0;
+        let flags = [
+            (spec.start_timeout.is_some(), "--start-timeout"),
+            (spec.sidecars.as_deref() == Some("stop"), "--sidecars stop"),
+        ];
+        flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag)
+    }
+
+    /// Starts the jobs, or prints them if this is a dry run.
+    pub(super) async fn start(&self, session: &Session) -> Result<Vec<JobHandle>, Error> {
+        let (client, spec) = (session.client().await?, self.job.0.clone());
+        let Some(checker) = self.dry_run else {
+            let job = client.submit(spec).await?;
+            job.warnings().iter().for_each(|warning| session.console.warn(warning));
+            return Ok(vec![job]);
+        };
+        let objects = client
+            .dry_run(spec, if matches!(checker, Checker::Server) { DryRun::Server } else { DryRun::Client })
+            .await?;
+        let format = session.global.output.filter(|_| session.is_structured()).or(Some(crate::cli::Format::Yaml));
+        let mut text = Vec::new();
+        objects.iter().for_each(|object| crate::console::write_item(&mut text, format, object));
+        session.console.print(text);
+        Ok(Vec::new())
+    }
+
+    /// Gives the exit code; as an error if a signal asks to leave at once.
+    pub async fn execute(self, session: &Session, signals: &mut Signals) -> Result<i32, i32> {
+        let refuse =
+            |error, file| stream::refuse(session, &error, exit::of_error(&error), self.job.0.name.as_deref(), file);
+        let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
+            Ok(file) => file,
+            Err(error) => return Ok(refuse(error, ResultFile::default())),
+        };
+        // A request in flight may create the job, so the first signal waits to know what to cancel.
+        let (mut starting, mut signal) = (pin!(self.start(session)), None);
+        let started = loop {
+            tokio::select! {
+                started = &mut starting => break started,
+                code = signals.next() => if signal.replace(code).is_some() { return Err(code) },
+            }
+        };
+        let jobs = match started {
+            Ok(jobs) if jobs.is_empty() => return Ok(signal.unwrap_or(0)),
+            Ok(jobs) => jobs,
+            Err(error) => return Ok(signal.into_iter().fold(refuse(error, result_file), |_, signal| signal)),
+        };
+        result_file.clear();
+        for job in &jobs {
+            let verb = if job.is_new() { "created" } else { "following the existing" };
+            session.console.info(format!("{verb} job {}", address(job.kind(), job.name())));
+        }
+        let follow = self.wait.follow(Follow::default());
+        let mut following = pin!(stream::follow(session, &jobs, &follow, self.lines, Show::Everything));
+        let code = match signal {
+            Some(code) => code,
+            None => tokio::select! {
+                followed = &mut following => return Ok(stream::conclude(session, &jobs, followed, Show::Everything, result_file)),
+                code = signals.next() => code,
+            },
+        };
+        if !jobs.iter().all(JobHandle::cancels_on_interrupt) {
+            let left = jobs.iter().filter(|job| !job.cancels_on_interrupt());
+            left.for_each(|job| {
+                session.console.info(format!(
+                    "detached; follow the job again with `towline attach {}`",
+                    address(job.kind(), job.name())
+                ))
+            });
+        }
+        let cancelled: Vec<_> = jobs.iter().filter(|job| job.cancels_on_interrupt()).collect();
+        if cancelled.is_empty() {
+            return Err(code);
+        }
+        session.console.info("cancelling the job; interrupt again to leave at once");
+        let cancelling = try_join_all(cancelled.iter().map(|job| job.cancel()));
+        let draining = async { Ok(if cancelled.len() == jobs.len() { following.await } else { Vec::new() }) };
+        tokio::select! {
+            ended = futures::future::try_join(cancelling, draining) => match ended {
+                Ok((_, followed)) => drop(stream::conclude(session, &jobs, followed, Show::Everything, result_file)),
+                Err(error) => session.console.error(&error),
+            },
+            code = signals.next() => return Err(code),
+        }
+        Ok(code)
+    }
+}

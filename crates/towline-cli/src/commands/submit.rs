@@ -1,0 +1,46 @@
+//! `towline submit`.
+
+use super::result_file::ResultFile;
+use super::run::Run;
+use crate::console::job::address;
+use crate::session::Session;
+use clap::Args;
+use serde_json::json;
+use towline::Error;
+
+#[derive(Debug, Args)]
+#[group(skip)]
+pub struct Submit {
+    #[command(flatten)]
+    run: Run,
+}
+
+impl Submit {
+    pub async fn execute(self, session: &Session) -> Result<(), Error> {
+        let result_file = ResultFile::prepare(self.run.wait.result_file.as_deref())?;
+        let jobs = self.run.start(session).await?;
+        let unenforced = self.run.needs_a_follower().filter(|_| !jobs.is_empty());
+        let unenforced: Vec<_> = unenforced
+            .map(|flag| format!("{flag} has no effect with submit, since only `towline run` stays to enforce it"))
+            .collect();
+        unenforced.iter().for_each(|warning| session.console.warn(warning));
+        for job in &jobs {
+            if session.is_structured() {
+                let mut item = json!(job.first_status());
+                item["resources"] = json!(job.resources());
+                item["warnings"] = json!([job.warnings(), &unenforced].concat());
+                session.print_item(&item);
+            } else {
+                session.console.print(format!("{}\n", address(job.kind(), job.name())));
+            }
+        }
+        if !jobs.is_empty() {
+            result_file.write(
+                session,
+                &jobs.iter().filter_map(|job| job.first_status().cloned()).collect::<Vec<_>>(),
+                0,
+            );
+        }
+        Ok(())
+    }
+}

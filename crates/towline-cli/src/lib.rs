@@ -1,0 +1,31 @@
+//! The `towline` command: flags in, text and an exit code out. All else is the `towline` library.
+
+mod cli;
+mod commands;
+mod console;
+mod exit;
+mod job_flags;
+mod runtime;
+mod session;
+mod signals;
+
+use clap::Parser;
+use std::ffi::OsString;
+
+/// Runs the command with these arguments, and gives its exit code.
+pub fn main(arguments: Vec<OsString>) -> i32 {
+    let cli = match cli::Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            error.print().ok();
+            return error.exit_code();
+        }
+    };
+    match runtime::run(commands::execute(cli)) {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("error: cannot start: {error}");
+            exit::NO_CODE
+        }
+    }
+}
