@@ -22,6 +22,11 @@ const TAIL_ALLOWANCE: u64 = 500;
 const TAIL_LEAD: u64 = 32;
 /// How many recent lines are remembered, to notice a replay in mid-stream.
 const RECENT_LINES: usize = 1024;
+/// containerd can drop what is still in the pipe when a container exits, which tears a burst in mid-line.
+const BURST_LINES: u64 = 1000;
+const BURST_SPACING: i64 = 50_000_000;
+const TORN: &str =
+    "the log ends in mid-line after a burst, so the node's runtime may have dropped the rest as the container exited";
 const ROTATED: &str = "the node rotated the log while it was not being read";
 
 /// What a cursor delivers.
@@ -63,8 +68,6 @@ struct Connection {
     is_tail: bool,
     next: Next,
     suspicion: Suspicion,
-    /// Whether a line has passed the check for replays, which the first after a search need not.
-    is_flowing: bool,
     /// Whether the log was seen to be rotated and empty while this was open.
     saw_rotation: bool,
 }
@@ -79,6 +82,11 @@ pub struct Cursor {
     connection: Connection,
     deliveries: Vec<Delivery>,
     needs_whole_file: bool,
+    shares_timestamps: bool,
+    /// How many lines have come one upon another.
+    burst: u64,
+    /// The line that came next and looked like the start of a replay.
+    suspect: Option<u64>,
     /// Whether more output than was delivered is known to exist.
     saw_more: bool,
     /// A last line with no newline, from a stream that ended well.
@@ -98,6 +106,9 @@ impl Cursor {
             connection: Connection::default(),
             deliveries: Vec::new(),
             needs_whole_file: false,
+            shares_timestamps: false,
+            burst: 0,
+            suspect: None,
             saw_more: false,
             unfinished: None,
             followed_into_empty_file: false,
@@ -151,21 +162,23 @@ impl Cursor {
         let line = fingerprint(time, text);
         if let Some(search) = &mut self.connection.search {
             match search.see(&self.position, time, line) {
-                Sighting::Old => return,
-                Sighting::Found => return self.found_place(),
+                Sighting::Old => return self.remember(line),
+                Sighting::Found => {
+                    self.remember(line);
+                    return self.found_place();
+                }
                 Sighting::Missed if self.connection.is_tail => return self.reread_whole_file(),
                 Sighting::Missed => {
-                    self.deliver_unfinished();
+                    self.saw_more |= self.unfinished.take().is_some_and(|(unfinished, _)| unfinished < time);
                     self.report_gap(time, ROTATED);
                     self.found_place();
                 }
             }
-        } else if self.connection.is_flowing && self.may_be_replay(time, line) {
-            // A search settles whether the line is old.
+        } else if self.may_be_replay(time, line) && self.suspect.replace(line) != Some(line) {
+            // The line is new if it comes next on a fresh connection too.
             self.connection.next = Next::Reopen;
             return;
         }
-        self.connection.is_flowing = true;
         if self.position.lines == 0 {
             self.connection.suspicion.first_line(nanoseconds_of(self.started), time);
         }
@@ -175,8 +188,19 @@ impl Cursor {
         self.deliver(time, text, line);
     }
 
+    /// Some runtimes stamp many lines at once, and then an identical line is no sign of a replay.
     fn may_be_replay(&self, time: i64, line: u64) -> bool {
-        self.position.is_behind(time, 0) && (self.position.is_behind(time, CLOCK_STEP) || self.recent.contains(&line))
+        let distance = self.position.distance(time);
+        self.position.lines > 0
+            && time <= self.position.latest
+            && (distance > CLOCK_STEP || ((distance > 0 || !self.shares_timestamps) && self.recent.contains(&line)))
+    }
+
+    fn remember(&mut self, line: u64) {
+        if self.recent.len() == RECENT_LINES {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(line);
     }
 
     fn found_place(&mut self) {
@@ -191,12 +215,11 @@ impl Cursor {
     }
 
     fn deliver(&mut self, time: i64, text: &[u8], line: u64) {
-        (self.saw_more, self.unfinished) = (false, None);
+        (self.saw_more, self.unfinished, self.suspect) = (false, None, None);
+        self.shares_timestamps |= self.position.lines > 0 && self.position.distance(time) == 0;
+        self.burst = if self.position.distance(time) < BURST_SPACING { self.burst + 1 } else { 0 };
         self.position.advance(time, line);
-        if self.recent.len() == RECENT_LINES {
-            self.recent.pop_front();
-        }
-        self.recent.push_back(line);
+        self.remember(line);
         if !matches!(self.deliveries.last(), Some(Delivery::Lines(_))) {
             self.deliveries.push(Delivery::Lines(Records::default()));
         }
@@ -242,8 +265,12 @@ impl Cursor {
         let mut framer = std::mem::take(&mut self.connection.framer);
         let is_aligned = self.connection.search.is_none() && self.connection.next == Next::Continue;
         match (framer.unfinished(), how) {
-            (Some(piece), Close::Complete) | (Some(piece @ Piece::Unstamped(_)), Close::Ended) => {
-                self.see(piece, nanoseconds_of(now))
+            (Some(piece @ Piece::Unstamped(_)), Close::Ended | Close::Complete) => self.see(piece, nanoseconds_of(now)),
+            (Some(piece), Close::Complete) => {
+                self.see(piece, nanoseconds_of(now));
+                if self.burst >= BURST_LINES && self.connection.next == Next::Continue {
+                    self.report_gap(self.position.latest, TORN);
+                }
             }
             (Some(Piece::Line(time, text)), Close::Ended) if is_aligned => {
                 self.unfinished = Some((time, text.to_vec()))
@@ -258,11 +285,12 @@ impl Cursor {
         match (self.connection.search.take(), how) {
             (None, Close::Ended) => self.followed_into_empty_file = self.connection.saw_rotation,
             (Some(search), _) if self.connection.is_tail && search.has_skipped => self.reread_whole_file(),
-            (Some(search), Close::Complete) => {
-                self.deliver_unfinished();
-                if search.has_skipped || !self.followed_into_empty_file {
-                    self.report_gap(nanoseconds_of(now), ROTATED);
-                }
+            (Some(search), Close::Complete) if !search.has_skipped && self.followed_into_empty_file => {
+                self.deliver_unfinished()
+            }
+            (Some(_), Close::Complete) => {
+                self.saw_more |= self.unfinished.take().is_some();
+                self.report_gap(nanoseconds_of(now), ROTATED);
             }
             _ => {}
         }
@@ -277,5 +305,46 @@ impl Cursor {
             self.report_gap(nanoseconds_of(until), cause);
         }
         self.position.done = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The causes of the gaps in a finished log whose lines, each `text`, have these times in milliseconds.
+    fn gaps(times: impl Iterator<Item = i64>, end: &str, opened: i64, received: i64) -> Vec<String> {
+        let at = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap();
+        let stream: Vec<_> = times.map(|time| format!("{:.9} text", at(time))).collect();
+        let mut cursor = Cursor::new(Source::default(), at(0), Position::default());
+        cursor.open(at(opened));
+        cursor.feed((stream.join("\n") + end).as_bytes(), at(received));
+        cursor.close(Close::Complete, at(received));
+        let causes = cursor.take().into_iter().filter_map(|delivery| match delivery {
+            Delivery::Gap(gap) => Some(gap.cause),
+            Delivery::Lines(_) => None,
+        });
+        causes.collect()
+    }
+
+    #[test]
+    fn a_burst_that_ends_in_mid_line_is_suspect() {
+        assert_eq!(gaps(0..2000, "", 0, 0), [TORN]);
+        assert!(gaps(0..2000, "\n", 0, 0).is_empty() && gaps(0..20, "", 0, 0).is_empty());
+    }
+
+    #[test]
+    fn a_busy_log_that_starts_late_is_suspect_only_if_it_was_read_late() {
+        assert!(gaps(60_000..80_000, "\n", 99_000, 99_000)[0].contains("before it was first read"));
+        assert!(
+            gaps(60_000..80_000, "\n", 1000, 0).is_empty() && gaps(60_000..60_100, "\n", 99_000, 99_000).is_empty()
+        );
+    }
+
+    #[test]
+    fn a_jump_in_a_busy_log_is_suspect_only_if_reading_had_fallen_behind() {
+        let times = || (1..30_000).chain(60_000..60_010);
+        assert!(gaps(times(), "\n", 0, 70_000)[0].contains("fell behind"));
+        assert!(gaps(times(), "\n", 0, 30_000).is_empty());
     }
 }

@@ -52,9 +52,9 @@ impl Position {
         self.span
     }
 
-    /// Whether a line at `time` is one that the position has moved well past.
-    pub(super) fn is_behind(&self, time: i64, by: i64) -> bool {
-        self.lines > 0 && time < self.anchor_time.saturating_sub(by)
+    /// How far `time` is from the anchor's.
+    pub(super) fn distance(&self, time: i64) -> i64 {
+        time.saturating_sub(self.anchor_time).saturating_abs()
     }
 }
 

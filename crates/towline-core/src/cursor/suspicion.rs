@@ -5,6 +5,9 @@ const KIB: u64 = 1024;
 /// What the node's file holds for each line beside its text.
 const LINE_OVERHEAD: u64 = 40;
 
+/// A third of the size at which the kubelet rotates by default, since a job's pace varies.
+const SUSPECT_VOLUME: f64 = 3.0 * 1024.0 * 1024.0;
+
 /// Watches one connection's lines for the marks that rotation leaves.
 #[derive(Debug, Default)]
 pub struct Suspicion {
@@ -39,9 +42,9 @@ impl Suspicion {
         if let Some((started, first)) = self.lead_in {
             // A job that writes this fast would have filled a file before the first line that is on offer.
             let (span, lead) = (time.saturating_sub(first), first.saturating_sub(started) - SECOND);
-            let extrapolated = self.bytes as f64 * lead as f64 / span.max(SECOND) as f64;
+            let extrapolated = self.bytes as f64 * lead as f64 / span.max(SECOND / 4) as f64;
             let is_measured = self.bytes >= 256 * KIB || (span >= 2 * SECOND && self.bytes >= 16 * KIB);
-            if is_measured && extrapolated >= (512 * KIB) as f64 {
+            if is_measured && extrapolated >= SUSPECT_VOLUME {
                 self.lead_in = None;
                 return Some((started, first, "the node seems to have rotated the log before it was first read"));
             }

@@ -97,7 +97,6 @@ enum Presence {
 struct JobMemo {
     view: Option<JobView>,
     presence: Presence,
-    gone_since: Option<Timestamp>,
     /// The latest refusal to create a pod.
     refusal: Option<EventView>,
     history: Vec<Transition>,
@@ -118,7 +117,7 @@ pub struct Changes {
 }
 
 /// Follows one job from observations of it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Tracker {
     subject: JobRef,
     job: JobMemo,
@@ -127,6 +126,8 @@ pub struct Tracker {
     pods_listed: bool,
     /// Whether the pods were listed after the Job was seen to end or go.
     pods_confirmed: bool,
+    gone_since: Option<Timestamp>,
+    suspects_orphans: bool,
     events_forbidden: bool,
     saved_job: Option<JobMemo>,
     reported: Option<Report>,
@@ -140,19 +141,7 @@ impl Tracker {
         let pods = saved.iter().filter(|(key, _)| key.starts_with("pod/"));
         let mut pods: Vec<_> = pods.filter_map(|(_, pod)| PodMemo::deserialize(pod).ok()).collect();
         pods.sort_by_key(|pod| pod.order);
-        let (pods_listed, pods_confirmed, events_forbidden) = (false, false, false);
-        let (saved_job, job) = (job.clone(), job.unwrap_or_default());
-        Self {
-            subject,
-            job,
-            pods,
-            pods_listed,
-            pods_confirmed,
-            events_forbidden,
-            saved_job,
-            reported: None,
-            remembered: None,
-        }
+        Self { subject, saved_job: job.clone(), job: job.unwrap_or_default(), pods, ..Self::default() }
     }
 
     /// The job that it follows.
@@ -252,7 +241,7 @@ impl Tracker {
                 pod.go_missing();
             }
         }
-        views.sort_by(|a, b| (a.meta.created, a.meta.version).cmp(&(b.meta.created, b.meta.version)));
+        views.sort_by_key(|a| (a.meta.created, a.meta.version));
         for view in views {
             self.update_pod(view, Presence::Present);
         }
@@ -272,6 +261,15 @@ impl Tracker {
         {
             self.job.refusal = Some(event);
         }
+    }
+
+    /// Whether `listed` lacks a pod whose end is unknown. A watch that lags may yet bring that end, so
+    /// let it catch up before showing such a list.
+    pub fn misses_a_pod(&self, listed: &[PodView]) -> bool {
+        let known: std::collections::HashSet<_> = self.pod_uids().collect();
+        let new = listed.iter().filter(|pod| !known.contains(pod.meta.uid.as_str())).count();
+        let is_listed = |pod: &PodMemo| listed.iter().any(|view| view.meta.uid == pod.view.meta.uid);
+        self.unseen_pods() as usize > new || self.pods.iter().any(|pod| !pod.is_over() && !is_listed(pod))
     }
 
     /// What the backend should find out next.
@@ -296,9 +294,7 @@ impl Tracker {
         if !self.is_informed() {
             return changes;
         }
-        if self.is_gone() {
-            self.job.gone_since.get_or_insert(now);
-        }
+        self.look_out_for_orphans(now);
         let report = match &self.job.result {
             Some(status) => Report { status: status.clone(), standstill: None },
             None => self.advance(now, &mut changes),
@@ -311,7 +307,7 @@ impl Tracker {
     }
 
     fn advance(&mut self, now: Timestamp, changes: &mut Changes) -> Report {
-        let (verdict, standstill) = match self.outcome(now) {
+        let (verdict, standstill) = match self.outcome() {
             Some(outcome) => (outcome, None),
             None => self.progress(now),
         };

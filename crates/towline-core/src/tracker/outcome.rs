@@ -14,7 +14,7 @@ const ORPHAN_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
 impl Tracker {
     /// The job's outcome, as soon as it is certain.
-    pub(super) fn outcome(&self, now: Timestamp) -> Option<Verdict> {
+    pub(super) fn outcome(&self) -> Option<Verdict> {
         if self.pods.iter().any(PodMemo::needs_clearing) || self.needs_pod_list() {
             return None;
         }
@@ -27,7 +27,7 @@ impl Tracker {
                 ending
             });
         }
-        let Some(job) = self.job() else { return Some(self.vanished()) };
+        let Some(job) = self.job() else { return self.once_pods_are_over(self.vanished()) };
         if let Some(verdict) = self.decided_by_pod(job) {
             return Some(verdict);
         }
@@ -40,30 +40,40 @@ impl Tracker {
         if !is_deleted && self.job.presence == Presence::Present {
             return None;
         }
-        // Pods that are on their way out may still write.
-        let mut running = self.pods.iter().filter(|pod| !pod.is_over());
-        let waited = self.job.gone_since.is_some_and(|since| now.duration_since(since) >= ORPHAN_WAIT);
-        let orphan = running.clone().next();
-        if running.any(|pod| pod.view.meta.deleted.is_some() || !waited) {
-            return None;
-        }
-        let verdict = match (stop_verdict(&job.meta), &job.failing) {
+        self.once_pods_are_over(match (stop_verdict(&job.meta), &job.failing) {
             (Some(verdict), _) => verdict,
             (None, Some(failing)) if job.meta.deleted.is_none_or(|deleted| failing.since < deleted) => {
                 self.failed(job, failing)
+            }
+            // Within one second, only its pods could tell whether its end or its deletion came first.
+            (None, _) if job.conclusion().is_some() && self.pods.last().is_none_or(|pod| !pod.was_cut_short()) => {
+                self.vanished()
             }
             (None, _) if is_deleted => {
                 Verdict::new(State::Cancelled, Reason::Deleted, "someone deleted the job before it ended")
             }
             (None, _) => self.vanished(),
-        };
-        Some(match orphan {
-            Some(pod) => verdict.hint(format!(
-                "its pod {} was left running; remove it with `towline delete pod/{0}`",
-                pod.view.meta.name
-            )),
-            None => verdict,
         })
+    }
+
+    /// The pods of a deleted Job may still write on their way out, unless they were orphaned.
+    fn once_pods_are_over(&self, verdict: Verdict) -> Option<Verdict> {
+        let mut running = self.pods.iter().filter(|pod| !pod.is_over());
+        let Some(orphan) = running.clone().next().map(|pod| &pod.view.meta.name) else { return Some(verdict) };
+        let are_orphans = self.suspects_orphans && running.all(|pod| pod.view.meta.deleted.is_none());
+        are_orphans.then(|| {
+            verdict.hint(format!("its pod {orphan} was left running; remove it with `towline delete pod/{orphan}`"))
+        })
+    }
+
+    /// Pods that outlast their Job may only seem to, through a watch that lags, so they are listed again.
+    pub(super) fn look_out_for_orphans(&mut self, now: Timestamp) {
+        if self.is_gone()
+            && now.duration_since(*self.gone_since.get_or_insert(now)) >= ORPHAN_WAIT
+            && !self.suspects_orphans
+        {
+            (self.suspects_orphans, self.pods_confirmed) = (true, false);
+        }
     }
 
     /// Whether the Job is further along than what is known of its pods, whose watch may lag.
@@ -92,14 +102,18 @@ impl Tracker {
     /// The controller goes on counting pods while a Job is being deleted, and may still conclude it.
     fn ended_before_deletion(&self, job: &JobView, conclusion: &Condition) -> bool {
         let decided = job.failing.as_ref().unwrap_or(conclusion).since;
-        let was_interrupted = self.pods.iter().any(|pod| pod.ending().is_none_or(|end| end.state == State::Cancelled));
-        let is_own_doing = job.has_success_policy || conclusion.reason == "DeadlineExceeded";
-        match job.meta.deleted {
-            Some(deleted) if decided > deleted => job.complete.is_some() && !was_interrupted && !self.pods.is_empty(),
-            Some(deleted) if decided == deleted => {
-                !was_interrupted || is_own_doing || job.meta.stop.is_none() && job.failed > 1
+        let Some(deleted) = job.meta.deleted.filter(|deleted| *deleted <= decided) else { return true };
+        let count =
+            |state| self.pods.iter().filter(|pod| pod.ending().is_some_and(|ending| ending.state == state)).count();
+        match job.complete {
+            Some(_) if count(State::Cancelled) == 0 => {
+                self.pods.last().is_some_and(|pod| pod.view.phase == Phase::Succeeded || pod.eviction.is_some())
             }
-            _ => true,
+            Some(_) => count(State::Succeeded) >= if job.has_success_policy { 1 } else { job.completions as usize },
+            None => {
+                count(State::Failed) > job.retries as usize
+                    || (deleted == decided && conclusion.reason != "BackoffLimitExceeded")
+            }
         }
     }
 
