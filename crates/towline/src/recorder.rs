@@ -14,9 +14,9 @@ use towline_core::output::{Output, Source};
 use towline_core::tracker::{JobRef, Tracker};
 
 /// A batch of output goes to the recorder at this size, so that frames stay small.
-pub const BATCH_BYTES: usize = 128 << 10;
+pub const BATCH_BYTES: usize = 256 << 10;
 /// Frames that wait for a consumer when there is no journal. Then a slow one does hold up reading.
-const UNSTORED_FRAMES: usize = 32;
+const UNSTORED_FRAMES: usize = 24;
 
 /// What a journal's writer tells its readers, under the key `writer`.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]

@@ -11,6 +11,9 @@ use towline::Follow;
 pub struct Attach {
     /// NAME, job/NAME, pod/NAME or cronjob/NAME
     name: String,
+    /// With `stop`, exit as the main container did without waiting for the others, which are left running
+    #[arg(long, value_name = "ACTION", value_parser = ["wait", "stop"])]
+    sidecars: Option<String>,
     #[command(flatten)]
     lines: LineFlags,
     #[command(flatten)]
@@ -29,8 +32,14 @@ impl Attach {
             Err(error) => return refuse(error, result_file),
         };
         result_file.clear();
-        let followed =
-            stream::follow(session, &jobs, &self.wait.follow(Follow::default()), self.lines, Show::Everything).await;
+        let followed = stream::follow(
+            session,
+            &jobs,
+            &self.wait.follow(Follow::default().until_main_ends(self.sidecars.as_deref() == Some("stop"))),
+            self.lines,
+            Show::Everything,
+        )
+        .await;
         stream::conclude(session, &jobs, followed, Show::Everything, result_file)
     }
 }

@@ -46,7 +46,8 @@ impl ResultFile {
             let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
             let file = tempfile::Builder::new().permissions(mode).tempfile_in(folder_of(&path))?;
             std::fs::write(file.path(), &bytes)?;
-            Ok(drop(file.persist(&path)?))
+            let _: () = drop(file.persist(&path)?);
+            Ok(())
         };
         let Err(error) = (if is_special(&path) { std::fs::write(&path, &bytes) } else { replace() }) else {
             return code;

@@ -99,7 +99,10 @@ pub async fn follow(
     while let Some((position, update)) = updates.next().await {
         let job = &mut followed[position];
         match update {
-            Ok(Update::Output(output)) => console.print_lines(&output, format).await,
+            Ok(Update::Output(output)) => {
+                console.print_lines(&output, format).await;
+                crate::runtime::pace_by(&output);
+            }
             Ok(Update::Gap(gap)) if show != Show::Outcomes => {
                 console.gap(&gap);
                 if structure.is_some() {

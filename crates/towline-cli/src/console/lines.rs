@@ -22,7 +22,7 @@ pub struct LineFormat {
 
 impl LineFormat {
     pub fn render(self, output: &Output) -> Vec<u8> {
-        let (source, mut out) = (output.source(), Vec::new());
+        let (source, mut out) = (output.source(), Vec::with_capacity(output.records().0.len()));
         let is_interleaved = source.interleaved || self.among_others;
         let has_prefix = !self.raw && (is_interleaved || self.timestamps);
         let shade = source.pod.bytes().map(usize::from).sum::<usize>() % POD_COLOURS.len();

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use towline::{Error, Notice, Output};
 
 /// Batches of output that may wait for stdout. The rest waits in the store.
-const BATCHES_IN_FLIGHT: usize = 4;
+const BATCHES_IN_FLIGHT: usize = 16;
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const HINT: Style = AnsiColor::Cyan.on_default().bold();

@@ -1,5 +1,6 @@
 //! What users of the library hold: a client, its jobs, and their updates.
 
+mod filter;
 mod handle;
 mod options;
 mod service;

@@ -65,6 +65,7 @@ pub(crate) enum Logs {
 pub struct Follow {
     pub(crate) present_only: bool,
     pub(crate) logs: Logs,
+    pub(crate) until_main_ends: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) tail: Option<usize>,
     pub(crate) since: Option<Duration>,
@@ -89,6 +90,12 @@ impl Follow {
     /// Does not read the output at all.
     pub fn without_logs(mut self) -> Self {
         self.logs = Logs::Skip;
+        self
+    }
+
+    /// Ends with the main container's result, even if other containers hold the job. They are left running.
+    pub fn until_main_ends(mut self, until_main_ends: bool) -> Self {
+        self.until_main_ends = until_main_ends;
         self
     }
 

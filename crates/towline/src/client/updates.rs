@@ -1,5 +1,6 @@
 //! The stream of a job's updates: its journal, narrowed to what the caller asked for.
 
+use super::filter::Filter;
 use super::service::Item;
 use super::watchdog::Watchdog;
 use super::{Follow, JobHandle};
@@ -7,13 +8,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::store::frame::Note;
 use crate::task::{Task, until};
 use futures::{Stream, StreamExt};
-use jiff::Timestamp;
-use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use tokio::sync::mpsc;
 use towline_core::event::Event;
-use towline_core::output::{Gap, Output, Records};
+use towline_core::output::{Gap, Output};
 use towline_core::status::{JobStatus, Notice};
 use towline_core::syntax::duration;
 
@@ -74,20 +73,19 @@ impl Updates {
 /// Sends the updates, and returns the job's final status if it has one.
 async fn pump(handle: &JobHandle, follow: &Follow, sender: &mpsc::Sender<Result<Update>>) -> Result<Option<JobStatus>> {
     let mut items = handle.service.items(&handle.job, follow).await?;
-    let mut watchdog = Watchdog::new(handle, !follow.present_only);
+    let mut watchdog = Watchdog::new(handle, follow);
     let mut filter = Filter::new(follow);
-    let mut result = None;
+    let (mut result, mut given_up) = (None, None);
     loop {
         let item = tokio::select! {
             item = items.next() => item,
-            verdict = watchdog.gives_up() => {
-                let status = verdict?;
-                // Init containers may have written before the job came to a stop.
-                if !filter.saw_output && status.started_at.is_some() {
-                    drop(items);
-                    Box::pin(pump(handle, &follow.clone().present_only(true), sender)).await?;
-                }
-                return Ok(Some(status));
+            verdict = watchdog.gives_up(), if given_up.is_none() => {
+                given_up = Some(verdict?);
+                // The job is not going to end, so a read up to the present takes the follower's place.
+                drop(items);
+                items = handle.service.items(&handle.job, &follow.clone().present_only(true)).await?;
+                filter.start_over();
+                continue;
             }
         };
         let is_last = item.is_none();
@@ -96,6 +94,7 @@ async fn pump(handle: &JobHandle, follow: &Follow, sender: &mpsc::Sender<Result<
             Item::Note(Note::CaughtUp) => filter.release_tail(),
             Item::Note(Note::Gap(gap)) if filter.wants_gap(&gap) => vec![Update::Gap(gap)],
             Item::Note(Note::Gap(_)) => Vec::new(),
+            Item::Note(_) if given_up.is_some() => Vec::new(),
             Item::Note(Note::Event(event)) => vec![Update::Event(event)],
             Item::Note(Note::Notice(notice)) => vec![Update::Notice(notice)],
             Item::Note(Note::Report(report)) => {
@@ -117,80 +116,8 @@ async fn pump(handle: &JobHandle, follow: &Follow, sender: &mpsc::Sender<Result<
     if let Some(notice) = filter.nothing_matched() {
         sender.send(Ok(Update::Notice(notice))).await.ok();
     }
-    match watchdog.settle(result).await {
+    match given_up.or(watchdog.settle(result).await) {
         None if !follow.present_only => Err(handle.lost_track()),
         result => Ok(result),
-    }
-}
-
-/// Narrows output by its source, its age and `tail`.
-struct Filter<'a> {
-    follow: &'a Follow,
-    oldest: Option<Timestamp>,
-    /// The last batches with their line counts, held until all that there is has come.
-    tail: Option<VecDeque<(Output, usize)>>,
-    held_lines: usize,
-    saw_output: bool,
-    saw_wanted: bool,
-}
-
-fn keep(output: &Output, wanted: impl Fn(usize, Timestamp) -> bool) -> Option<Output> {
-    let mut records = Records::default();
-    for (_, line) in output.lines().enumerate().filter(|(position, line)| wanted(*position, line.time())) {
-        records.push(line.time(), line.bytes);
-    }
-    (!records.0.is_empty()).then(|| Output::new(output.source().clone(), records))
-}
-
-impl<'a> Filter<'a> {
-    fn new(follow: &'a Follow) -> Self {
-        let oldest = follow.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
-        Self {
-            follow,
-            oldest,
-            tail: follow.tail.map(|_| VecDeque::new()),
-            held_lines: 0,
-            saw_output: false,
-            saw_wanted: false,
-        }
-    }
-
-    fn wants_gap(&self, gap: &Gap) -> bool {
-        (gap.container.is_empty() || self.follow.wants_container(&gap.container))
-            && self.oldest.is_none_or(|oldest| gap.to >= oldest)
-    }
-
-    fn output(&mut self, output: Output) -> Option<Output> {
-        self.saw_output = true;
-        if !self.follow.wants(output.source()) {
-            return None;
-        }
-        self.saw_wanted = true;
-        let output = match self.oldest {
-            Some(oldest) => keep(&output, |_, time| time >= oldest)?,
-            None => output,
-        };
-        let (Some(held), Some(wanted)) = (&mut self.tail, self.follow.tail) else { return Some(output) };
-        let lines = output.lines().count();
-        self.held_lines += lines;
-        held.push_back((output, lines));
-        while let Some((_, lines)) = held.pop_front_if(|(_, lines)| self.held_lines - *lines >= wanted) {
-            self.held_lines -= lines;
-        }
-        None
-    }
-
-    fn release_tail(&mut self) -> Vec<Update> {
-        let mut surplus = self.held_lines.saturating_sub(self.follow.tail.unwrap_or_default());
-        let trimmed = self.tail.take().into_iter().flatten().filter_map(|(output, _)| {
-            let skipped = std::mem::take(&mut surplus);
-            keep(&output, |position, _| position >= skipped)
-        });
-        trimmed.map(Update::Output).collect()
-    }
-
-    fn nothing_matched(&self) -> Option<Notice> {
-        let is_suspect = self.follow.is_narrowed() && self.saw_output && !self.saw_wanted;
-        is_suspect.then(|| Notice::warning("the job has output, but none from that container, attempt or index"))
     }
 }

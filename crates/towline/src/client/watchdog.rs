@@ -1,6 +1,6 @@
 //! Ends the wait for a job that will not end by itself.
 
-use super::JobHandle;
+use super::{Follow, JobHandle};
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::until;
 use futures::FutureExt;
@@ -25,6 +25,7 @@ enum Action {
 pub struct Watchdog<'a> {
     handle: &'a JobHandle,
     is_on: bool,
+    stops_sidecars: bool,
     start_deadline: Option<Instant>,
     standstill_deadline: Option<Instant>,
     acting: Option<BoxFuture<'a, Result<Action>>>,
@@ -32,16 +33,19 @@ pub struct Watchdog<'a> {
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(handle: &'a JobHandle, is_on: bool) -> Self {
+    pub fn new(handle: &'a JobHandle, follow: &Follow) -> Self {
+        let is_on = !follow.present_only;
+        let stops_sidecars =
+            follow.until_main_ends || handle.ownership.is_some_and(|owner| owner.lifetime.stop_sidecars);
         let start_deadline = handle.ownership.and_then(|owner| Some(owner.since + owner.lifetime.start_timeout?));
-        Self { handle, is_on, start_deadline, standstill_deadline: None, acting: None, verdict: None }
+        Self { handle, is_on, stops_sidecars, start_deadline, standstill_deadline: None, acting: None, verdict: None }
     }
 
     pub fn see(&mut self, report: &Report) {
         if report.status.started_at.is_some() || report.status.state.is_final() {
             self.start_deadline = None;
         }
-        self.standstill_deadline = standstill(self.handle, report).map(|verdict| {
+        self.standstill_deadline = standstill(report, self.stops_sidecars).map(|verdict| {
             let grace = if verdict.reason == Some(Reason::MissingConfig) { CONFIG_GRACE } else { Duration::ZERO };
             self.standstill_deadline.unwrap_or(Instant::now() + grace)
         });
@@ -54,8 +58,15 @@ impl<'a> Watchdog<'a> {
                 let deadline = self.start_deadline.into_iter().chain(self.standstill_deadline).min();
                 until(deadline.filter(|_| self.is_on && self.verdict.is_none())).await;
                 let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= Instant::now());
-                self.acting =
-                    Some(act(self.handle, is_due(self.start_deadline), is_due(self.standstill_deadline)).boxed());
+                self.acting = Some(
+                    act(
+                        self.handle,
+                        self.stops_sidecars,
+                        is_due(self.start_deadline),
+                        is_due(self.standstill_deadline),
+                    )
+                    .boxed(),
+                );
             }
             let Some(acting) = &mut self.acting else { continue };
             let action = acting.await;
@@ -87,17 +98,15 @@ impl<'a> Watchdog<'a> {
     }
 }
 
-fn standstill<'a>(handle: &JobHandle, report: &'a Report) -> Option<&'a Verdict> {
+fn standstill(report: &Report, stops_sidecars: bool) -> Option<&Verdict> {
     match report.standstill.as_ref()? {
         Standstill::CannotStart(verdict) => Some(verdict),
-        Standstill::HeldBySidecar(verdict) => {
-            handle.ownership.filter(|owner| owner.lifetime.stop_sidecars).map(|_| verdict)
-        }
+        Standstill::HeldBySidecar(verdict) => stops_sidecars.then_some(verdict),
     }
 }
 
 /// Looks again first, since the report that set the alarm may be a replayed one.
-async fn act(handle: &JobHandle, start_is_due: bool, standstill_is_due: bool) -> Result<Action> {
+async fn act(handle: &JobHandle, stops_sidecars: bool, start_is_due: bool, standstill_is_due: bool) -> Result<Action> {
     let allowed = duration::brief(handle.ownership.and_then(|owner| owner.lifetime.start_timeout).unwrap_or_default());
     let report = match handle.service.report(&handle.job).await {
         Ok(report) => report,
@@ -109,7 +118,7 @@ async fn act(handle: &JobHandle, start_is_due: bool, standstill_is_due: bool) ->
         Err(_) => return Ok(Action::Recheck),
     };
     let status = &report.status;
-    let verdict = match standstill(handle, &report).filter(|_| standstill_is_due) {
+    let verdict = match standstill(&report, stops_sidecars).filter(|_| standstill_is_due) {
         Some(verdict) => verdict.clone(),
         None if start_is_due && status.started_at.is_none() && !status.state.is_final() => {
             let cause = status.message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
@@ -120,7 +129,7 @@ async fn act(handle: &JobHandle, start_is_due: bool, standstill_is_due: bool) ->
     };
     let mut status = report.status;
     let left = match handle.ownership {
-        None => format!("the job was left as it is, and keeps trying; end it with `towline cancel {}`", status.name),
+        None => format!("the job was left as it is; end it with `towline cancel {}`", status.name),
         Some(_) => match handle.service.stop(&handle.job, &verdict).await {
             Ok(()) => return Ok(Action::Stopped(verdict)),
             Err(error) => format!("the job could not be removed: {error}"),

@@ -35,6 +35,8 @@ enum Seen {
 enum Errand {
     Job,
     Pods,
+    /// The second half of `Pods`, for a list that is held back until the watch has caught up.
+    PodsAfterWatch,
     Evictions,
     Refusal,
 }
@@ -83,10 +85,7 @@ pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, with_logs: bo
                     follower.take_in(change, &mut recorder.tracker)?;
                 }
             }
-            Some((errand, observations)) = follower.errands.next() => {
-                follower.out.retain(|out| *out != errand);
-                observations.into_iter().for_each(|observation| recorder.tracker.observe(observation));
-            }
+            Some((errand, observations)) = follower.errands.next() => follower.take_answer(errand, observations, &mut recorder.tracker),
             batch = logs.next_batch() => {
                 if !logs.record(batch, recorder).await.unwrap_or(true) {
                     continue;
@@ -101,6 +100,7 @@ pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, with_logs: bo
         recorder.commit().await;
         follower.ask(&recorder.tracker);
         if recorder.tracker.is_informed() && logs.advance(recorder) && recorder.tracker.result().is_some() {
+            cluster.api.outage.end();
             logs.report_unread(recorder);
             recorder.complete().await;
             return Ok(());
@@ -162,9 +162,15 @@ impl<'a> Follower<'a> {
         let observations = match seen {
             Seen::Job(Change::Applied(job)) => vec![Observation::Job(job)],
             Seen::Job(Change::Deleted(job)) => vec![Observation::JobDeleted(job)],
-            Seen::Job(Change::Listed(jobs, _)) if jobs.is_empty() => return Ok(self.doubt(tracker)),
+            Seen::Job(Change::Listed(jobs, _)) if jobs.is_empty() => {
+                self.doubt(tracker);
+                Vec::new()
+            }
             Seen::Job(Change::Listed(jobs, _)) => jobs.into_iter().map(Observation::Job).collect(),
-            Seen::Pod(Change::Listed(pods, _)) if pods.is_empty() && is_bare => return Ok(self.doubt(tracker)),
+            Seen::Pod(Change::Listed(pods, _)) if pods.is_empty() && is_bare => {
+                self.doubt(tracker);
+                Vec::new()
+            }
             Seen::Pod(Change::Listed(pods, version)) => vec![Observation::Pods(pods, version)],
             Seen::Pod(Change::Applied(pod)) if is_bare && !tracker.is_informed() => {
                 vec![Observation::Pods(vec![pod], None)]
@@ -188,6 +194,16 @@ impl<'a> Follower<'a> {
         }
         observations.into_iter().for_each(|observation| tracker.observe(observation));
         Ok(())
+    }
+
+    fn take_answer(&mut self, errand: Errand, observations: Vec<Observation>, tracker: &mut Tracker) {
+        if let (Errand::Pods, [Observation::Pods(pods, _)], Some(watch)) = (errand, &observations[..], &self.pod_watch)
+            && tracker.misses_a_pod(pods)
+        {
+            return self.errands.push(watch.caught_up().map(|()| (Errand::PodsAfterWatch, observations)).boxed());
+        }
+        self.out.retain(|out| *out != if errand == Errand::PodsAfterWatch { Errand::Pods } else { errand });
+        observations.into_iter().for_each(|observation| tracker.observe(observation));
     }
 
     /// A list lacks the job. It may be older than the job, or the job may have lost a label.

@@ -4,13 +4,12 @@ use super::api::{Api, is_absence};
 use super::request::{self, Failure, Request};
 use super::retry::Retry;
 use crate::recorder::BATCH_BYTES;
-use crate::task::until;
 use jiff::Timestamp;
 use kube::client::Body;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use towline_core::cursor::{Close, Cursor, Delivery, Next, Position};
 use towline_core::output::Source;
 use towline_core::tracker::Run;
@@ -18,6 +17,8 @@ use towline_core::view::{ApiPod, PodView};
 
 /// Lines that come faster than this share a batch.
 const BATCH_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a line waits for others that were written with it.
+const LINGER: Duration = Duration::from_millis(2);
 /// A follower can stall when the log rotates, so a busy stream is checked soon after it falls silent.
 const BUSY_VOLUME: u64 = 256 << 10;
 const BUSY_SILENCE: Duration = Duration::from_millis(1500);
@@ -99,7 +100,8 @@ impl LogReader {
                 } else {
                     "the node keeps the log of only one earlier run"
                 };
-                return Ok(self.abandon(&run, cause));
+                self.abandon(&run, cause);
+                return Ok(());
             }
             let lines = self.cursor.position().lines;
             let reading = self.read_once(api, &run, can_follow && !run.is_over, &mut retry).await;
@@ -142,7 +144,10 @@ impl LogReader {
                 (true, true) if denial.contains("forbidden") => {
                     return Err(Failure::Status { code: 403, message: denial, retry_after: None });
                 }
-                (true, true) => return Ok(self.abandon(&run, "the node removed the log before it was read to the end")),
+                (true, true) => {
+                    self.abandon(&run, "the node removed the log before it was read to the end");
+                    return Ok(());
+                }
                 (true, false) => return Err(Failure::Status { code: 400, message: denial, retry_after: None }),
                 (false, _) => {
                     self.next_change(if run.is_over && is_lasting { POLL_INTERVAL / 5 } else { POLL_INTERVAL }).await
@@ -221,40 +226,39 @@ impl LogReader {
     /// Feeds the cursor until the stream ends (true) or is to be dropped (false).
     async fn stream(&mut self, api: &Api, mut body: Body, run: &Run, follows: bool) -> Result<bool, Failure> {
         let (mut unsent, mut checked_at_volume) = (0, 0);
-        let mut silent_since = Instant::now();
+        let mut last_sign = Instant::now();
         loop {
             let is_over = self.run.borrow_and_update().is_over;
-            let patience = match (follows, is_over) {
-                (false, _) => api.timeouts.request,
-                (true, true) => LAST_SILENCE,
-                (true, false) if self.cursor.volume() - checked_at_volume >= BUSY_VOLUME => {
-                    BUSY_SILENCE.min(api.timeouts.idle)
-                }
-                (true, false) => api.timeouts.idle,
+            let is_busy = self.cursor.volume() - checked_at_volume >= BUSY_VOLUME;
+            let is_gathering = unsent > 0;
+            let wake = match (follows, is_over) {
+                _ if is_gathering => (self.last_batch + BATCH_INTERVAL).max(last_sign + LINGER),
+                (false, _) => last_sign + api.timeouts.request,
+                (true, true) => last_sign + LAST_SILENCE,
+                (true, false) if is_busy => last_sign + BUSY_SILENCE.min(api.timeouts.idle),
+                (true, false) => last_sign + api.timeouts.idle,
             };
-            let wake = if unsent > 0 { self.last_batch + BATCH_INTERVAL } else { silent_since + patience };
-            let had_unsent = unsent > 0;
-            let flow = feed(&mut self.cursor, &mut body, &mut unsent, !had_unsent);
             tokio::select! {
                 biased;
-                flow = flow => if let Some(has_ended) = flow? {
+                flow = feed(&mut self.cursor, &mut body, &mut unsent, !is_gathering) => if let Some(has_ended) = flow? {
                     return Ok(has_ended);
                 },
-                () = until(Some(wake)) => if !had_unsent {
+                () = sleep_until(wake) => if !is_gathering {
                     if !follows {
                         return Err(Failure::broken("the connection went silent"));
                     }
                     if is_over || self.is_behind(api, run).await? {
                         return Ok(false);
                     }
-                    (checked_at_volume, silent_since) = (self.cursor.volume(), Instant::now());
+                    checked_at_volume = self.cursor.volume();
                 },
-                Ok(()) = self.run.changed(), if !had_unsent => silent_since = Instant::now(),
+                Ok(()) = self.run.changed(), if !is_gathering => {}
             }
-            if unsent > 0 && (unsent >= BATCH_BYTES || self.last_batch.elapsed() >= BATCH_INTERVAL) {
+            if is_gathering {
                 self.send(None).await;
-                (unsent, silent_since) = (0, Instant::now());
+                unsent = 0;
             }
+            last_sign = Instant::now();
         }
     }
 

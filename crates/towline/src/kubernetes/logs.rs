@@ -77,6 +77,9 @@ impl Logs {
         recorder.add_output(&source, deliveries, Some((&key, &position)));
         recorder.flush().await;
         let Some(ending) = ending else { return Ok(false) };
+        if ending.is_err() {
+            recorder.update_writer(|writer| writer.with_logs = false);
+        }
         self.readers.remove(&key);
         self.finished.insert(key);
         ending.map(|()| true)

@@ -30,6 +30,13 @@ impl Outage {
         Self { notices, state: Mutex::default() }
     }
 
+    /// A job was followed to its end, so the outage is over even if a watch has yet to find out.
+    pub fn end(&self) {
+        if lock(&self.state).told.take().is_some() {
+            self.notices.info(RECOVERED);
+        }
+    }
+
     pub fn current(&self) -> Option<String> {
         lock(&self.state).told.clone()
     }

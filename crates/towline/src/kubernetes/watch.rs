@@ -18,6 +18,9 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a refusal is put to the test again.
 const REFUSAL_INTERVAL: Duration = Duration::from_secs(30);
 
+/// A watch sends its backlog at once, but marks no end to it.
+const REPLAY_TIME: Duration = Duration::from_secs(1);
+
 pub trait Watched: From<Self::Raw> + Clone + Send + Sync + 'static {
     type Raw: DeserializeOwned + Send;
     fn uid(&self) -> &str;
@@ -73,6 +76,15 @@ struct Shared<T> {
     listeners: HashMap<String, Vec<Listener<T>>>,
     /// The version of `objects`, or the refusal; none before the first answer.
     state: Option<Result<Option<u64>, Failure>>,
+    freshness: Arc<Freshness>,
+}
+
+/// Lets a follower make sure that a watch is not lagging on a dead connection.
+#[derive(Default)]
+struct Freshness {
+    reconnect: tokio::sync::Notify,
+    /// Changes whenever the server has answered a new request.
+    connections: tokio::sync::watch::Sender<()>,
 }
 
 impl<T: Watched> Shared<T> {
@@ -87,6 +99,7 @@ impl<T: Watched> Shared<T> {
             self.objects.entry(object.topic().to_owned()).or_default().insert(object.uid().to_owned(), object);
         }
         self.state = Some(state);
+        self.freshness.connections.send_replace(());
         for (topic, listeners) in &self.listeners {
             listeners.iter().for_each(|listener| self.snapshot(topic).into_iter().for_each(&**listener));
         }
@@ -137,8 +150,12 @@ impl<T: Watched> Watches<T> {
     ) -> Subscription<T> {
         let mut running = lock(&self.0);
         let watch = running.get(&list.target()).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let shared =
-                Arc::new(Mutex::new(Shared { objects: HashMap::new(), listeners: HashMap::new(), state: None }));
+            let shared = Arc::new(Mutex::new(Shared {
+                objects: HashMap::new(),
+                listeners: HashMap::new(),
+                state: None,
+                freshness: Arc::default(),
+            }));
             let watch =
                 Arc::new(Watch { _task: Task::spawn(keep_current(api.clone(), list.clone(), shared.clone())), shared });
             running.retain(|_, watch| watch.strong_count() > 0);
@@ -151,6 +168,19 @@ impl<T: Watched> Watches<T> {
         shared.listeners.entry(topic.to_owned()).or_default().push(listener.clone());
         drop(shared);
         Subscription { watch, topic: topic.to_owned(), listener }
+    }
+}
+
+impl<T> Subscription<T> {
+    /// Completes once the watch has reconnected and had time to replay what it missed.
+    pub fn caught_up(&self) -> impl Future<Output = ()> + use<T> {
+        let freshness = lock(&self.watch.shared).freshness.clone();
+        let mut connections = freshness.connections.subscribe();
+        freshness.reconnect.notify_one();
+        async move {
+            connections.changed().await.ok();
+            tokio::time::sleep(REPLAY_TIME).await;
+        }
     }
 }
 
@@ -169,6 +199,7 @@ async fn keep_current<T: Watched>(api: Arc<Api>, list: Request, shared: Arc<Mute
     let mut retry = Retry::new(&api.outage);
     let mut may_watch_from = Instant::now();
     let mut was_allowed = false;
+    let freshness = lock(&shared).freshness.clone();
     loop {
         let mut version = match api.list::<T::Raw, T>(&list, false).await {
             Ok((objects, version)) => {
@@ -190,7 +221,11 @@ async fn keep_current<T: Watched>(api: Arc<Api>, list: Request, shared: Arc<Mute
         };
         retry.reached();
         while Instant::now() >= may_watch_from {
-            match watch_once(&api, &list, &mut version, &shared, &mut retry).await {
+            let watched = tokio::select! {
+                watched = watch_once(&api, &list, &mut version, &shared, &mut retry) => watched,
+                () = freshness.reconnect.notified() => Ok(()),
+            };
+            match watched {
                 Ok(()) => {}
                 Err(failure) if failure.code() == Some(403) => may_watch_from = Instant::now() + REFUSAL_INTERVAL,
                 Err(Failure::Status { code, message, .. })
@@ -238,6 +273,7 @@ async fn watch_once<T: Watched>(
     let request = list.clone().with("watch", true).with("allowWatchBookmarks", true).with("timeoutSeconds", seconds);
     let mut body = api.open(&request.with("resourceVersion", &*version)).await?.into_body();
     retry.reached();
+    lock(shared).freshness.connections.send_replace(());
     let opened = Instant::now();
     let deadline = opened + Duration::from_secs(seconds) + api.timeouts.request.min(Duration::from_secs(3));
     let mut buffer = Vec::new();

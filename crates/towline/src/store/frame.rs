@@ -6,6 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 use towline_core::event::Event;
@@ -15,7 +17,13 @@ use towline_core::status::{Notice, Report};
 pub const HEADER: usize = 12;
 /// Far above any real frame, so that a damaged length is not taken for one.
 const LARGEST: usize = 256 << 20;
-const FAST_COMPRESSION: i32 = 1;
+const FAST_COMPRESSION: i32 = -1;
+
+// Setting these up costs as much as a small frame does.
+thread_local! {
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 /// The latest value for each key of the frames so far.
 pub type Saved = BTreeMap<String, Value>;
@@ -80,8 +88,12 @@ impl Frame {
         serde_json::to_writer(&mut bytes, &Meta { output, notes: &self.notes, saved: &self.saved })?;
         let meta = bytes.len() - HEADER;
         if !self.output.is_empty() {
-            let records: Vec<_> = self.output.iter().map(|output| output.records().0.as_slice()).collect();
-            bytes.extend(zstd::bulk::compress(&records.concat(), FAST_COMPRESSION)?);
+            let parts: Vec<_> = self.output.iter().map(|output| output.records().0.as_slice()).collect();
+            let records = if let [only] = parts[..] { Cow::Borrowed(only) } else { Cow::Owned(parts.concat()) };
+            bytes.extend(COMPRESSOR.with_borrow_mut(|compressor| {
+                compressor.set_compression_level(FAST_COMPRESSION)?;
+                compressor.compress(&records)
+            })?);
         }
         let numbers = [meta as u32, (bytes.len() - HEADER - meta) as u32, crc32fast::hash(&bytes[HEADER..])];
         bytes[..HEADER].copy_from_slice(numbers.map(u32::to_le_bytes).as_flattened());
@@ -95,11 +107,11 @@ impl Frame {
         let mut frame = Self { output: Vec::new(), notes, saved };
         if with_output && !sources.is_empty() {
             let total = sources.iter().fold(0usize, |total, (_, length)| total.saturating_add(*length));
-            let records = zstd::bulk::decompress(body, total.min(LARGEST))?;
-            let mut rest = records.as_slice();
+            let mut records =
+                DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(body, total.min(LARGEST)))?;
             for (source, length) in sources {
-                let own = rest.split_off(..length).ok_or_else(damaged)?;
-                frame.output.push(Output::new(source, Records(own.to_vec())));
+                let rest = (length <= records.len()).then(|| records.split_off(length)).ok_or_else(damaged)?;
+                frame.output.push(Output::new(source, Records(std::mem::replace(&mut records, rest))));
             }
         }
         Ok(frame)

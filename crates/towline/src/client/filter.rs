@@ -1,0 +1,95 @@
+//! Narrows a job's output by its source, its age and `tail`.
+
+use super::{Follow, Update};
+use jiff::Timestamp;
+use std::collections::{HashMap, VecDeque};
+use towline_core::output::{Gap, Output, Records, Source};
+use towline_core::status::Notice;
+
+pub struct Filter<'a> {
+    follow: &'a Follow,
+    oldest: Option<Timestamp>,
+    /// The last batches with their line counts, held until all that there is has come.
+    tail: Option<VecDeque<(Output, usize)>>,
+    held_lines: usize,
+    /// For each source, the lines that have come, and how many of them are about to come again.
+    counts: HashMap<Source, (usize, usize)>,
+    gaps: Vec<Gap>,
+    saw_wanted: bool,
+}
+
+fn keep(output: &Output, wanted: impl Fn(usize, Timestamp) -> bool) -> Option<Output> {
+    let mut records = Records::default();
+    for (_, line) in output.lines().enumerate().filter(|(position, line)| wanted(*position, line.time())) {
+        records.push(line.time(), line.bytes);
+    }
+    (!records.0.is_empty()).then(|| Output::new(output.source().clone(), records))
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(follow: &'a Follow) -> Self {
+        let oldest = follow.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
+        Self {
+            follow,
+            oldest,
+            tail: follow.tail.map(|_| VecDeque::new()),
+            held_lines: 0,
+            counts: HashMap::new(),
+            gaps: Vec::new(),
+            saw_wanted: false,
+        }
+    }
+
+    /// Prepares for the journal to come again from its start.
+    pub fn start_over(&mut self) {
+        self.counts.values_mut().for_each(|(seen, repeats)| *repeats = *seen);
+    }
+
+    pub fn wants_gap(&mut self, gap: &Gap) -> bool {
+        let is_new = !self.gaps.contains(gap);
+        self.gaps.extend(is_new.then(|| gap.clone()));
+        is_new
+            && (gap.container.is_empty() || self.follow.wants_container(&gap.container))
+            && self.oldest.is_none_or(|oldest| gap.to >= oldest)
+    }
+
+    pub fn output(&mut self, mut output: Output) -> Option<Output> {
+        let (seen, repeats) = self.counts.entry(output.source().clone()).or_default();
+        let lines = output.lines().count();
+        let repeated = lines.min(*repeats);
+        (*seen, *repeats) = (*seen + lines - repeated, *repeats - repeated);
+        if repeated > 0 {
+            output = keep(&output, |position, _| position >= repeated)?;
+        }
+        if !self.follow.wants(output.source()) {
+            return None;
+        }
+        self.saw_wanted = true;
+        let output = match self.oldest {
+            Some(oldest) => keep(&output, |_, time| time >= oldest)?,
+            None => output,
+        };
+        let (Some(held), Some(wanted)) = (&mut self.tail, self.follow.tail) else { return Some(output) };
+        let lines = output.lines().count();
+        self.held_lines += lines;
+        held.push_back((output, lines));
+        while let Some((_, lines)) = held.pop_front_if(|(_, lines)| self.held_lines - *lines >= wanted) {
+            self.held_lines -= lines;
+        }
+        None
+    }
+
+    pub fn release_tail(&mut self) -> Vec<Update> {
+        let mut surplus = self.held_lines.saturating_sub(self.follow.tail.unwrap_or_default());
+        let trimmed = self.tail.take().into_iter().flatten().filter_map(|(output, _)| {
+            let skipped = std::mem::take(&mut surplus);
+            keep(&output, |position, _| position >= skipped)
+        });
+        trimmed.map(Update::Output).collect()
+    }
+
+    pub fn nothing_matched(&self) -> Option<Notice> {
+        let is_suspect = self.follow.is_narrowed() && !self.counts.is_empty() && !self.saw_wanted;
+        is_suspect.then(|| Notice::warning("the job has output, but none from that container, attempt or index"))
+    }
+}
