@@ -1,0 +1,13 @@
+//! What users see, through the real binary on a real cluster. Each test has a namespace of its own.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod commands;
+mod connection;
+mod history;
+mod options;
+mod outcomes;
+mod output;
+mod waiting;

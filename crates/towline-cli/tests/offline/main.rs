@@ -1,0 +1,10 @@
+//! What users see with no cluster: local jobs, the store, settings, and input that is refused.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod input;
+mod local;
+mod rendering;
+mod settings;
+mod store;
