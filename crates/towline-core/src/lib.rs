@@ -6,6 +6,8 @@
 pub mod cursor;
 mod error;
 pub mod event;
+pub mod fit;
+pub mod manifest;
 pub mod marks;
 pub mod option;
 pub mod output;

@@ -12,3 +12,5 @@ pub const KEY: &str = "towline.dev/key";
 pub const STOP: &str = "towline.dev/stop";
 /// Annotation: the main container, as kubectl reads it.
 pub const MAIN_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+/// The start of the name of a Secret that carries `--secret`.
+pub const SECRET_PREFIX: &str = "towline-env";

@@ -63,6 +63,13 @@ job_options! {
         sidecars: Text, Project, "ACTION", "When the main container ends: wait for the others (the default) or stop them";
         create_namespace: Switch, Project, "", "Create the namespace if it is missing";
     }
+    "Manifests" {
+        filename: List, Call, "PATH", "Run the manifests in a file, in a folder, or on stdin (-)";
+        from: Text, Call, "KIND/NAME", "Run a copy of cronjob/NAME, job/NAME or pod/NAME";
+        set: List, Call, "K=V", "Fill `{{K}}` in the manifests";
+        patch: List, Call, "PATH", "Merge a file into the jobs, as `kubectl patch` does";
+        force: Switch, Call, "", "Run a copy of a CronJob beside an active run that it forbids";
+    }
 }
 
 impl JobSpec {

@@ -335,9 +335,9 @@ mod tests {
 
     #[test]
     fn a_busy_log_that_starts_late_is_suspect_only_if_it_was_read_late() {
-        assert!(gaps(60_000..80_000, "\n", 99_000, 99_000)[0].contains("before it was first read"));
+        assert!(gaps(90_000..110_000, "\n", 200_000, 0)[0].contains("before it was first read"));
         assert!(
-            gaps(60_000..80_000, "\n", 1000, 0).is_empty() && gaps(60_000..60_100, "\n", 99_000, 99_000).is_empty()
+            gaps(90_000..110_000, "\n", 1000, 0).is_empty() && gaps(60_000..60_100, "\n", 99_000, 99_000).is_empty()
         );
     }
 

@@ -85,6 +85,13 @@ pub fn set_variable(container: &mut Value, key: &str, value: &str) {
 }
 
 fn environment(container: &mut Value, spec: &JobSpec, context: &Context) -> Result<(), InputError> {
+    let has_own_image =
+        container["env"].as_array().is_some_and(|all| all.iter().any(|variable| variable["name"] == "TOWLINE_IMAGE"));
+    if let Some(image) =
+        container["image"].as_str().filter(|_| has_own_image && spec.image.is_some()).map(str::to_owned)
+    {
+        set_variable(container, "TOWLINE_IMAGE", &image);
+    }
     for (key, value) in &context.variables {
         set_variable(container, key, value);
     }

@@ -92,7 +92,8 @@ pub fn apply(object: &mut Value, spec: &JobSpec) -> Result<(), InputError> {
     if let Some(retries) = spec.retries.or((!spec.command.is_empty()).then_some(0)) {
         let retries =
             i32::try_from(retries).map_err(|_| InputError::new(format!("--retries: {retries} is too many")))?;
-        put(job, &["backoffLimit"], retries);
+        let counts_by_index = job.get("backoffLimitPerIndex").is_some();
+        put(job, &[if counts_by_index { "backoffLimitPerIndex" } else { "backoffLimit" }], retries);
     }
     if spec.kueue.is_some() {
         put(job, &["suspend"], true);

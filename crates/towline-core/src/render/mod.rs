@@ -40,8 +40,8 @@ pub struct Context {
 }
 
 impl Context {
-    fn secret_name(&self) -> String {
-        names::with_suffix("towline-env", &self.submission, KEY_SUFFIX_LENGTH)
+    pub(crate) fn secret_name(&self) -> String {
+        names::with_suffix(marks::SECRET_PREFIX, &self.submission, KEY_SUFFIX_LENGTH)
     }
 }
 
@@ -126,14 +126,16 @@ pub fn build(spec: &JobSpec, name: &str, context: &Context) -> Result<Value, Inp
         container::set_variable(&mut pod["spec"]["containers"][0], &key, &value);
     }
     apply(&mut object, spec, context)?;
-    mark(&mut object, spec, context);
     Ok(object)
 }
 
 /// Changes what `spec` names in a Job or Pod, and nothing else.
 pub fn apply(object: &mut Value, spec: &JobSpec, context: &Context) -> Result<(), InputError> {
-    for target in [false, true] {
-        let target = if target { pod_template(object) } else { &mut *object };
+    if !object["spec"].is_object() || !pod_template(object)["spec"].is_object() {
+        return Err(InputError::new("it has no pod spec").hint("a Job has it under spec.template.spec"));
+    }
+    for is_template in [false, true] {
+        let target = if is_template { pod_template(object) } else { &mut *object };
         label(target, spec)?;
         for text in &spec.annotation {
             let (key, value) = flag("annotation", text, names::pair)?;
@@ -179,6 +181,11 @@ pub fn secret(context: &Context) -> Option<Value> {
     let metadata = json!({"name": context.secret_name(), "namespace": context.namespace, "annotations": annotations});
     (!data.is_empty())
         .then(|| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": true, "data": data}))
+}
+
+/// The value of one key of a Secret.
+pub fn secret_value(secret: &Value, key: &str) -> Option<String> {
+    String::from_utf8(base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
 }
 
 /// The part of a Job or Pod that has the pod's metadata and spec.

@@ -3,6 +3,7 @@
 use super::{choice, names};
 use crate::InputError;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 /// One condition on a label, in the terms of a node selector requirement.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +40,29 @@ impl Requirement {
         }
         let values = values.into_iter().map(|value| names::label_value(value.trim()).map(str::to_owned));
         Ok(Self { key, operator, values: values.collect::<Result<_, _>>()? })
+    }
+
+    /// Reads a requirement as a pod spec holds it.
+    pub fn from_json(rule: &Value) -> Option<Self> {
+        let operator =
+            choice(rule["operator"].as_str()?, &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]).ok()?;
+        let values = serde_json::from_value(rule["values"].clone()).unwrap_or_default();
+        Some(Self { key: rule["key"].as_str()?.to_owned(), operator, values })
+    }
+
+    /// Whether `labels` meet it.
+    pub fn holds_for(&self, labels: &BTreeMap<String, String>) -> bool {
+        let value = labels.get(&self.key);
+        let number = |text: Option<&String>| text.and_then(|text| text.parse::<i64>().ok());
+        let numbers = number(value).zip(number(self.values.first()));
+        match self.operator {
+            "In" => value.is_some_and(|value| self.values.contains(value)),
+            "NotIn" => !value.is_some_and(|value| self.values.contains(value)),
+            "Exists" => value.is_some(),
+            "Gt" => numbers.is_some_and(|(actual, bound)| actual > bound),
+            "Lt" => numbers.is_some_and(|(actual, bound)| actual < bound),
+            _ => value.is_none(),
+        }
     }
 
     /// The requirement as a pod spec holds it.

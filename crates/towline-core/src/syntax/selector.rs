@@ -24,19 +24,7 @@ impl Selector {
 
     /// Whether `labels` meet every requirement.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|Requirement { key, operator, values }| {
-            let value = labels.get(key);
-            let number = |text: Option<&String>| text.and_then(|text| text.parse::<i64>().ok());
-            let numbers = number(value).zip(number(values.first()));
-            match *operator {
-                "In" => value.is_some_and(|value| values.contains(value)),
-                "NotIn" => !value.is_some_and(|value| values.contains(value)),
-                "Exists" => value.is_some(),
-                "Gt" => numbers.is_some_and(|(actual, bound)| actual > bound),
-                "Lt" => numbers.is_some_and(|(actual, bound)| actual < bound),
-                _ => value.is_none(),
-            }
-        })
+        self.0.iter().all(|requirement| requirement.holds_for(labels))
     }
 }
 

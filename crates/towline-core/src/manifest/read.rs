@@ -1,0 +1,110 @@
+//! Reads YAML and JSON as kubectl does, within limits.
+
+use super::{kind, placeholders};
+use crate::InputError;
+use serde_json::Value;
+
+/// The most that a manifest file may hold, in bytes.
+pub const LARGEST_FILE: u64 = 8 << 20;
+const DEEPEST: usize = 100;
+/// These two count what aliases expand to.
+const MOST_NODES: usize = 500_000;
+const MOST_TEXT: usize = 32 << 20;
+
+/// The objects in `text`, with `List`s opened. `{{K}}` is filled in only if there are `values`.
+pub fn read(text: &str, values: &[(&str, &str)]) -> Result<Vec<Value>, InputError> {
+    let (text, placeholders) = placeholders::hide(text, !values.is_empty());
+    let mut objects = Vec::new();
+    for mut document in documents(&text)? {
+        placeholders.fill(&mut document, values)?;
+        open_lists(document, &mut objects)?;
+    }
+    Ok(objects)
+}
+
+fn documents(text: &str) -> Result<Vec<Value>, InputError> {
+    let as_json = text
+        .trim_start()
+        .starts_with('{')
+        .then(|| serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>());
+    match as_json {
+        Some(Ok(documents)) => Ok(documents),
+        // YAML's flow style starts with a brace too.
+        Some(Err(error)) => yaml(text).map_err(|_| InputError::new(format!("it is not valid JSON: {error}"))),
+        None => yaml(text),
+    }
+}
+
+fn yaml(text: &str) -> Result<Vec<Value>, InputError> {
+    let mut options = serde_saphyr::Options::default();
+    let mut budget = serde_saphyr::Budget::default();
+    (budget.max_depth, budget.max_nodes, budget.max_total_scalar_bytes) = (DEEPEST, MOST_NODES, MOST_TEXT);
+    (budget.max_documents, budget.enforce_alias_anchor_ratio) = (MOST_NODES, false);
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = MOST_NODES;
+    // kubectl reads YAML 1.1. A snippet would quote the file, which may hold secrets.
+    (options.legacy_octal_numbers, options.with_snippet) = (true, false);
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let message = error.to_string().lines().next().unwrap_or_default().to_owned();
+        let is_over_limit = ["budget", "limit", "recursion"].iter().any(|word| message.contains(word));
+        match error.location().map(|location| location.line() as usize) {
+            _ if is_over_limit => InputError::new(format!(
+                "it is past the limits of {DEEPEST} levels of nesting, {MOST_NODES} values and {} MiB of text, aliases expanded",
+                MOST_TEXT >> 20
+            )),
+            Some(line) if text.lines().nth(line.saturating_sub(1)).is_some_and(|text| text.trim_start_matches(' ').starts_with('\t')) => {
+                InputError::new(format!("line {line} is indented with a tab, which YAML forbids")).hint("indent with spaces")
+            }
+            _ if text.contains("{{") => InputError::new(message).hint("if {{K}} is a placeholder, give its value with --set K=V"),
+            _ => InputError::new(message),
+        }
+    })
+}
+
+fn open_lists(mut document: Value, objects: &mut Vec<Value>) -> Result<(), InputError> {
+    let (list_kind, version) = (kind(&document).to_owned(), document["apiVersion"].clone());
+    match &mut document {
+        Value::Null => {}
+        Value::Object(fields) if list_kind.ends_with("List") && fields.contains_key("items") => {
+            for mut item in fields["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
+                // The items of a JobList or the like may leave their kind to it.
+                if item.is_object() && item.get("kind").is_none() && list_kind != "List" {
+                    (item["kind"], item["apiVersion"]) = (list_kind.trim_end_matches("List").into(), version.clone());
+                }
+                open_lists(item, objects)?;
+            }
+        }
+        Value::Object(_) => objects.push(document),
+        _ => return Err(InputError::new(format!("document {} is not an object with fields", objects.len() + 1))),
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn reads_yaml_as_kubectl_does() {
+        let text = "# top\n---\n---\na: &x {mode: 0644, on_: yes, when: 2031-01-01}\nb:\n  <<: *x\n  8080: '0644'\n...\n---\nkind: JobList\napiVersion: v\nitems: [{}]";
+        let shared = json!({"mode": 420, "on_": true, "when": "2031-01-01"});
+        let mut merged = shared.clone();
+        merged["8080"] = "0644".into();
+        assert_eq!(
+            read(text, &[]).unwrap(),
+            [json!({"a": shared, "b": merged}), json!({"kind": "Job", "apiVersion": "v"})]
+        );
+        assert_eq!(read("{\n\t\"a\": 1}\n{\"a\": 2}", &[]).unwrap(), [json!({"a": 1}), json!({"a": 2})]);
+    }
+
+    #[test]
+    fn a_value_stays_one_value() {
+        let text = "# {{UNUSED}}\nimage: {{V}}\ntag: 'v{{ V }}'\nparallelism: {{N}}\nquoted: \"{{N}}\"\nvalue: {{N}}\nargs: [{{N}}]\nhelm: '{{ .Values }}'";
+        let awkward = "a: b\n- '\"{{N}} #";
+        let expected = json!({"image": awkward, "tag": format!("v{awkward}"), "parallelism": 3, "quoted": "3", "value": "3", "args": ["3"], "helm": "{{ .Values }}"});
+        assert_eq!(read(text, &[("V", awkward), ("N", "3")]).unwrap(), [expected]);
+        assert!(read(text, &[("N", "3")]).unwrap_err().message.contains("{{V}}"));
+        assert_eq!(read("a: '{{V}}'", &[]).unwrap(), [json!({"a": "{{V}}"})]);
+    }
+}
