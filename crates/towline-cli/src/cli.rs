@@ -1,6 +1,6 @@
 //! The command line as a whole, and the flags that every command takes.
 
-use crate::commands::{attach, config, events, list, logs, prune, remove, run, show, submit, wait};
+use crate::commands::{attach, config, doctor, events, list, logs, prune, remove, rerun, run, show, submit, wait};
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
 use std::time::Duration;
 use towline::State;
@@ -44,6 +44,10 @@ pub enum Command {
     Cancel(remove::Targets),
     /// Remove jobs with their pods
     Delete(remove::Delete),
+    /// Run a job again as a new one, as `run` would
+    Rerun(Box<rerun::Rerun>),
+    /// Check each cluster's connection, credentials and permissions
+    Doctor(doctor::Doctor),
     /// Trim the store by age and size
     Prune(prune::Prune),
     /// Print each setting and where it came from
@@ -79,6 +83,9 @@ pub struct Global {
     /// The kubeconfig context
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
+    /// A cluster or region from the config file; `auto` picks the least busy that fits the job
+    #[arg(long, global = true, value_name = "NAME")]
+    pub cluster: Option<String>,
     /// Use this machine, and no cluster
     #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub local: Option<bool>,

@@ -11,9 +11,15 @@ pub struct Session {
 
 impl Session {
     pub fn settings(&self) -> Result<Settings, Error> {
-        let Global { namespace, kubeconfig, context, local, profile, .. } = &self.global;
+        let Global { namespace, kubeconfig, context, cluster, local, profile, .. } = &self.global;
         let local = &local.map(|local| local.to_string());
-        let flags = [("namespace", namespace), ("kubeconfig", kubeconfig), ("context", context), ("local", local)];
+        let flags = [
+            ("namespace", namespace),
+            ("kubeconfig", kubeconfig),
+            ("context", context),
+            ("cluster", cluster),
+            ("local", local),
+        ];
         let mut settings = profile.iter().fold(Settings::builder(), |settings, name| settings.profile(name));
         for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
             settings = settings.set(key, value);

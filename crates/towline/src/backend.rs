@@ -100,6 +100,11 @@ pub trait Backend: Send + Sync {
     /// The job with this name, if it is there. "Could not ask" is an error.
     async fn find(&self, name: &JobName) -> Result<Option<JobRef>>;
 
+    /// The whole object with this name, to copy. The values of its `--secret`s go into the plan.
+    async fn fetch(&self, _name: &JobName, _plan: &mut Plan) -> Result<Option<serde_json::Value>> {
+        Ok(None)
+    }
+
     /// Shows the tracker the job as it is now.
     async fn look(&self, tracker: &mut Tracker) -> Result<()>;
 

@@ -10,6 +10,7 @@
 //! # Ok(()) }
 //! ```
 
+mod archive;
 mod backend;
 mod client;
 mod embedded;
@@ -24,7 +25,7 @@ mod settings;
 mod store;
 mod task;
 
-pub use client::{Client, DryRun, Follow, JobHandle, ListOptions, Update, Updates};
+pub use client::{Check, Client, DryRun, Follow, JobHandle, ListOptions, Listing, Submission, Update, Updates};
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
 pub use local::supervise;

@@ -31,6 +31,9 @@ pub struct List {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Ask all the clusters of the config file
+    #[arg(long)]
+    all_clusters: bool,
     /// Add the jobs that only the store still has
     #[arg(long)]
     history: bool,
@@ -41,7 +44,11 @@ type Column = (&'static str, bool, fn(&JobStatus) -> String);
 impl List {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let options = self.filter.options().all_namespaces(self.all_namespaces).history(self.history);
-        let jobs = session.client().await?.list(options).await?;
+        let client = session.client().await?;
+        let (jobs, failures) = match self.all_clusters {
+            true => client.list_all_clusters(options).await.map(|listing| (listing.jobs, listing.failures))?,
+            false => (client.list(options).await?, Vec::new()),
+        };
         match session.global.output {
             Some(Format::Json | Format::Yaml) => jobs.iter().for_each(|job| session.print_item(job)),
             Some(Format::Name) => {
@@ -50,12 +57,15 @@ impl List {
             _ if jobs.is_empty() => session.console.info("no jobs found"),
             format => session.console.print(self.table(&jobs, format == Some(Format::Wide))),
         }
-        Ok(0)
+        failures.iter().for_each(|error| session.console.error(error));
+        Ok(if failures.is_empty() { 0 } else { crate::exit::FAILURE })
     }
 
     fn table(&self, jobs: &[JobStatus], is_wide: bool) -> String {
         let columns: [Column; 13] = [
-            ("CLUSTER", is_wide, |job| job.cluster.clone()),
+            ("CLUSTER", is_wide || self.all_clusters || jobs.iter().any(|job| job.cluster != jobs[0].cluster), |job| {
+                job.cluster.clone()
+            }),
             ("NAMESPACE", self.all_namespaces, |job| job.namespace.clone()),
             ("NAME", true, |job| address(job.kind, &job.name)),
             ("STATE", true, |job| job.state.to_string()),

@@ -35,14 +35,15 @@ pub struct Logs {
 
 impl Logs {
     pub async fn execute(self, session: &Session) -> Result<(), Error> {
-        let job = session.find(&session.client().await?, &self.name).await?;
         let mut follow = Follow::default().present_only(!self.follow);
         follow = self.tail.into_iter().fold(follow, Follow::tail);
         follow = self.since.into_iter().fold(follow, Follow::since);
         follow = self.container.into_iter().fold(follow, Follow::container);
         follow = self.attempt.into_iter().fold(follow, Follow::attempt);
         follow = self.index.into_iter().fold(follow, Follow::index);
-        let followed = stream::follow(session, &[job], &follow, self.lines, Show::Output).await;
+        let followed =
+            stream::display(session, vec![session.client().await?.logs(&self.name, follow)], self.lines, Show::Output)
+                .await;
         followed.into_iter().find_map(|job| job.error).map_or(Ok(()), Err)
     }
 }

@@ -2,12 +2,14 @@
 
 pub mod attach;
 pub mod config;
+pub mod doctor;
 pub mod events;
 pub mod list;
 pub mod logs;
 pub mod prune;
 mod reference;
 pub mod remove;
+pub mod rerun;
 mod result_file;
 pub mod run;
 pub mod show;
@@ -36,9 +38,11 @@ pub async fn execute(cli: Cli) -> i32 {
     }
     let mut signals = Signals::listen();
     let session = Session { console: Console::open(&cli.global), global: cli.global };
-    let reports_on_jobs = matches!(cli.command, Command::Run(_) | Command::Attach(_) | Command::Wait(_));
+    let reports_on_jobs =
+        matches!(cli.command, Command::Run(_) | Command::Rerun(_) | Command::Attach(_) | Command::Wait(_));
     let ending = match cli.command {
         Command::Run(run) => run.execute(&session, &mut signals).await,
+        Command::Rerun(rerun) => rerun.into_run().execute(&session, &mut signals).await,
         command => tokio::select! {
             code = dispatch(command, &session) => Ok(code.unwrap_or_else(|error| {
                 session.console.error(&error);
@@ -72,6 +76,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<i32, Error> {
         Command::Cancel(targets) => return targets.cancel(session).await,
         Command::Delete(delete) => return delete.execute(session).await,
         Command::List(list) => return list.execute(session).await,
+        Command::Doctor(doctor) => return doctor.execute(session).await,
         Command::Submit(submit) => submit.execute(session).await?,
         Command::Logs(logs) => logs.execute(session).await?,
         Command::Show(show) => show.execute(session).await?,
@@ -84,7 +89,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<i32, Error> {
             clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);
             session.console.print(script);
         }
-        Command::Run(_) | Command::Supervise => unreachable!("they handle signals themselves"),
+        Command::Run(_) | Command::Rerun(_) | Command::Supervise => unreachable!("they handle signals themselves"),
     }
     Ok(0)
 }

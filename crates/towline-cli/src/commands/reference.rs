@@ -42,7 +42,9 @@ pub fn render() -> String {
     for command in cli.get_subcommands().filter(|command| !command.is_hide_set() && command.get_name() != "help") {
         let note =
             if command.get_arguments().any(is_job_option) { " It takes the [job options](#job-options)." } else { "" };
-        let flags = flag_table(command.get_arguments().filter(|flag| !flag.is_global_set() && !is_job_option(flag)));
+        let flags = flag_table(
+            command.get_arguments().filter(|flag| !flag.is_global_set() && !flag.is_hide_set() && !is_job_option(flag)),
+        );
         page += &format!(
             "\n### `towline {}`\n\n{}.{note}\n{flags}",
             command.get_name(),

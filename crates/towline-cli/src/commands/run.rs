@@ -10,7 +10,7 @@ use crate::signals::Signals;
 use clap::{Args, ValueEnum};
 use futures::future::try_join_all;
 use std::pin::pin;
-use towline::{DryRun, Error, Follow, JobHandle};
+use towline::{DryRun, Error, Follow, JobHandle, Submission};
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Checker {
@@ -25,7 +25,7 @@ pub enum Checker {
   towline run --local --shell -- 'make test | tail'")]
 pub struct Run {
     #[command(flatten)]
-    job: JobFlags,
+    pub(super) job: JobFlags,
     /// Print the objects and create nothing; with `=server` the cluster checks them too
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client", help_heading = "Output")]
     dry_run: Option<Checker>,
@@ -46,12 +46,18 @@ impl Run {
     }
 
     /// Starts the jobs, or prints them if this is a dry run.
-    pub(super) async fn start(&self, session: &Session) -> Result<Vec<JobHandle>, Error> {
+    pub(super) async fn start(&self, session: &Session) -> Result<Option<Submission>, Error> {
         let (client, spec) = (session.client().await?, self.job.0.clone());
         let Some(checker) = self.dry_run else {
-            let job = client.submit(spec).await?;
-            job.warnings().iter().for_each(|warning| session.console.warn(warning));
-            return Ok(vec![job]);
+            let submission = client.apply(spec).await?;
+            submission.warnings.iter().for_each(|warning| session.console.warn(warning));
+            let is_job = |resource: &&String| resource.starts_with("job/") || resource.starts_with("pod/");
+            submission
+                .resources
+                .iter()
+                .filter(|resource| !is_job(resource))
+                .for_each(|resource| session.console.info(format!("applied {resource}")));
+            return Ok(Some(submission));
         };
         let objects = client
             .dry_run(spec, if matches!(checker, Checker::Server) { DryRun::Server } else { DryRun::Client })
@@ -60,7 +66,7 @@ impl Run {
         let mut text = Vec::new();
         objects.iter().for_each(|object| crate::console::write_item(&mut text, format, object));
         session.console.print(text);
-        Ok(Vec::new())
+        Ok(None)
     }
 
     /// Gives the exit code; as an error if a signal asks to leave at once.
@@ -80,8 +86,8 @@ impl Run {
             }
         };
         let jobs = match started {
-            Ok(jobs) if jobs.is_empty() => return Ok(signal.unwrap_or(0)),
-            Ok(jobs) => jobs,
+            Ok(Some(submission)) if !submission.jobs.is_empty() => submission.jobs,
+            Ok(_) => return Ok(signal.unwrap_or(0)),
             Err(error) => return Ok(signal.into_iter().fold(refuse(error, result_file), |_, signal| signal)),
         };
         result_file.clear();

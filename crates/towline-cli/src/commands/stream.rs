@@ -11,7 +11,7 @@ use futures::StreamExt;
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
-use towline::{Error, Follow, JobHandle, JobStatus, State, Update};
+use towline::{Error, Follow, JobHandle, JobStatus, State, Update, Updates};
 
 #[derive(Debug, Clone, Copy, Default, Args)]
 #[command(next_help_heading = "Output")]
@@ -80,20 +80,23 @@ pub async fn follow(
     lines: LineFlags,
     show: Show,
 ) -> Vec<Followed> {
+    display(session, jobs.iter().map(|job| job.updates(follow.clone())).collect(), lines, show).await
+}
+
+pub async fn display(session: &Session, streams: Vec<Updates>, lines: LineFlags, show: Show) -> Vec<Followed> {
+    let count = streams.len();
     let console = &session.console;
     let structure = session.global.output.filter(|_| session.is_structured());
     let format = LineFormat {
         structure,
         timestamps: lines.timestamps,
         raw: lines.raw,
-        among_others: jobs.len() > 1,
+        among_others: count > 1,
         colour: console.colours_stdout,
     };
-    let mut followed: Vec<_> = jobs.iter().map(|_| Followed::default()).collect();
-    let numbered = jobs
-        .iter()
-        .enumerate()
-        .map(|(position, job)| job.updates(follow.clone()).map(move |update| (position, update)));
+    let mut followed: Vec<_> = streams.iter().map(|_| Followed::default()).collect();
+    let numbered =
+        streams.into_iter().enumerate().map(|(position, stream)| stream.map(move |update| (position, update)));
     let mut updates = std::pin::pin!(futures::stream::select_all(numbered).take_until(console.stdout_failed()));
     let mut ended = 0;
     while let Some((position, update)) = updates.next().await {
@@ -118,16 +121,16 @@ pub async fn follow(
             Ok(Update::Notice(notice)) => console.notice(&notice),
             Ok(Update::Status(status)) => {
                 job.narrator.tell(console, &status);
-                console.progress(Some(if jobs.len() == 1 {
+                console.progress(Some(if count == 1 {
                     progress_line(&status)
                 } else {
-                    format!("{ended} of {} jobs have ended", jobs.len())
+                    format!("{ended} of {} jobs have ended", count)
                 }));
                 job.status = Some(*status);
             }
             Ok(Update::Finished(status)) => {
                 ended += 1;
-                console.progress((ended < jobs.len()).then(|| format!("{ended} of {} jobs have ended", jobs.len())));
+                console.progress((ended < count).then(|| format!("{ended} of {} jobs have ended", count)));
                 print_result(session, &status, show);
                 job.status = Some(*status);
             }

@@ -6,7 +6,7 @@ use crate::console::job::address;
 use crate::session::Session;
 use clap::Args;
 use serde_json::json;
-use towline::Error;
+use towline::{Error, Submission};
 
 #[derive(Debug, Args)]
 #[group(skip)]
@@ -18,7 +18,7 @@ pub struct Submit {
 impl Submit {
     pub async fn execute(self, session: &Session) -> Result<(), Error> {
         let result_file = ResultFile::prepare(self.run.wait.result_file.as_deref())?;
-        let jobs = self.run.start(session).await?;
+        let Some(Submission { jobs, resources, warnings, .. }) = self.run.start(session).await? else { return Ok(()) };
         let unenforced = self.run.needs_a_follower().filter(|_| !jobs.is_empty());
         let unenforced: Vec<_> = unenforced
             .map(|flag| format!("{flag} has no effect with submit, since only `towline run` stays to enforce it"))
@@ -27,12 +27,15 @@ impl Submit {
         for job in &jobs {
             if session.is_structured() {
                 let mut item = json!(job.first_status());
-                item["resources"] = json!(job.resources());
-                item["warnings"] = json!([job.warnings(), &unenforced].concat());
+                item["resources"] = json!(resources);
+                item["warnings"] = json!([&warnings[..], &unenforced].concat());
                 session.print_item(&item);
             } else {
                 session.console.print(format!("{}\n", address(job.kind(), job.name())));
             }
+        }
+        if jobs.is_empty() && session.is_structured() {
+            session.print_item(&json!({"resources": resources, "warnings": warnings}));
         }
         if !jobs.is_empty() {
             result_file.write(

@@ -4,9 +4,11 @@
 mod support;
 
 mod access;
+mod archive;
 mod commands;
 mod connection;
 mod history;
+mod manifests;
 mod options;
 mod outcomes;
 mod output;

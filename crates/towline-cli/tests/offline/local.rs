@@ -95,6 +95,14 @@ fn killing_the_command_leaves_the_job_and_killing_its_supervisor_loses_it() {
 }
 
 #[test]
+fn rerun_asks_for_the_values_that_were_not_stored() {
+    let user = User::local();
+    user.towline("run --name first --retries 1 -e MODE=fast -- echo $MODE; exit 3").exits(3);
+    user.towline("rerun first").exits(2).says("-e MODE=VALUE");
+    user.towline("rerun first -e MODE=slow").exits(3).prints("slow\nslow\n").never_says("warning");
+}
+
+#[test]
 fn racing_submissions_of_one_key_run_once() {
     let user = User::local();
     for mut run in [(); 5].map(|()| user.start("run --key once -- echo x >>runs; cat runs")) {

@@ -5,6 +5,7 @@ mod support;
 
 mod input;
 mod local;
+mod manifests;
 mod rendering;
 mod settings;
 mod store;

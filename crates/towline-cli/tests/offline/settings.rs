@@ -85,6 +85,7 @@ fn a_project_file_cannot_reach_into_this_machine() {
         "state-dir = 'here'",
         "profile = 'mine'",
         "[profiles.gpu]\nlocal = true",
+        "[clusters.theirs]",
     ] {
         user.write("towline.toml", setting);
         user.towline("run --dry-run --image app").exits(2).says("towline.toml may not");

@@ -96,7 +96,7 @@ fn a_read_only_store_is_still_read_and_jobs_still_run() {
 
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    let user = User::local();
+    let user = User::new();
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/format-1");
     user.shell(&format!(
         "mkdir -p .local/state && cp -r {fixture}/store .local/state/towline && cp {fixture}/kubeconfig ."

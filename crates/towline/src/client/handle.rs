@@ -2,7 +2,7 @@
 
 use super::service::{Found, Service};
 use super::{Follow, Update, Updates};
-use crate::backend::{Started, Submitted};
+use crate::backend::Started;
 use crate::error::{Error, ErrorKind, Result};
 use futures::StreamExt;
 use std::sync::Arc;
@@ -26,34 +26,17 @@ pub struct JobHandle {
     pub(super) ownership: Option<Ownership>,
     is_history: bool,
     first_status: Option<JobStatus>,
-    resources: Vec<String>,
-    warnings: Vec<String>,
 }
 
 impl JobHandle {
     pub(super) fn found(service: Arc<dyn Service>, Found { job, is_history }: Found) -> Self {
-        Self {
-            service,
-            job,
-            ownership: None,
-            is_history,
-            first_status: None,
-            resources: Vec::new(),
-            warnings: Vec::new(),
-        }
+        Self { service, job, ownership: None, is_history, first_status: None }
     }
 
-    pub(super) fn submitted(
-        service: Arc<dyn Service>,
-        started: Started,
-        lifetime: Lifetime,
-        submitted: &Submitted,
-    ) -> Self {
+    pub(super) fn submitted(service: Arc<dyn Service>, started: Started, lifetime: Lifetime) -> Self {
         Self {
             ownership: started.is_new.then(|| Ownership { lifetime, since: Instant::now() }),
             first_status: Some(started.status.clone()),
-            resources: submitted.resources.clone(),
-            warnings: submitted.warnings.clone(),
             ..Self::found(service, Found { job: (&started.status).into(), is_history: false })
         }
     }
@@ -98,14 +81,9 @@ impl JobHandle {
         self.ownership.is_some_and(|ownership| !ownership.lifetime.detach_on_interrupt)
     }
 
-    /// The objects that its submission created, as `kind/name`.
-    pub fn resources(&self) -> &[String] {
-        &self.resources
-    }
-
-    /// What its submission warned of.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    /// The configured cluster that it runs on, else the kubeconfig context; `local` for this machine.
+    pub fn cluster(&self) -> &str {
+        &self.job.cluster
     }
 
     /// Its status now.

@@ -2,7 +2,9 @@
 
 mod filter;
 mod handle;
+mod logs;
 mod options;
+mod reports;
 mod service;
 mod updates;
 mod watchdog;
@@ -10,11 +12,14 @@ mod watchdog;
 pub use handle::JobHandle;
 pub(crate) use options::Logs;
 pub use options::{DryRun, Follow, ListOptions};
-pub(crate) use service::{Found, Item, Items, Service};
+pub use reports::{Check, Listing, Submission};
+pub(crate) use service::{Archived, Found, Item, Items, Service};
 pub use updates::{Update, Updates};
 
+use crate::backend::Submitted;
 use crate::embedded::Embedded;
 use crate::error::Result;
+use crate::notices::Notices;
 use crate::settings::Settings;
 use crate::store::{PruneOptions, Pruned};
 use std::sync::Arc;
@@ -25,6 +30,7 @@ use towline_core::status::JobStatus;
 #[derive(Clone)]
 pub struct Client {
     service: Arc<dyn Service>,
+    notices: Notices,
 }
 
 impl Client {
@@ -35,14 +41,27 @@ impl Client {
 
     /// A client with these settings. The cluster is first contacted when a call needs it.
     pub async fn new(settings: Settings) -> Self {
-        Self { service: Arc::new(Embedded::new(settings).await) }
+        Self { notices: settings.notices.clone(), service: Arc::new(Embedded::new(settings).await) }
     }
 
     /// Starts a job. However requests are retried, it starts once.
     pub async fn submit(&self, spec: JobSpec) -> Result<JobHandle> {
-        let (mut submitted, lifetime) = self.service.submit(spec).await?;
-        let started = submitted.jobs.remove(0);
-        Ok(JobHandle::submitted(self.service.clone(), started, lifetime, &submitted))
+        let Submission { mut jobs, warnings, .. } = self.start(spec, true).await?;
+        warnings.iter().for_each(|warning| self.notices.warn(warning));
+        Ok(jobs.remove(0))
+    }
+
+    /// Like [`Self::submit`], for manifests with any number of jobs. All objects are checked first, then
+    /// the supporting ones are applied, and then the Jobs and Pods are started.
+    pub async fn apply(&self, spec: JobSpec) -> Result<Submission> {
+        self.start(spec, false).await
+    }
+
+    async fn start(&self, spec: JobSpec, wants_one: bool) -> Result<Submission> {
+        let (Submitted { jobs, resources, warnings }, lifetime) = self.service.submit(spec, wants_one).await?;
+        let jobs =
+            jobs.into_iter().map(|started| JobHandle::submitted(self.service.clone(), started, lifetime)).collect();
+        Ok(Submission { jobs, resources, warnings })
     }
 
     /// The objects that [`Self::submit`] would create, with the values of Secrets left out.
@@ -62,7 +81,18 @@ impl Client {
 
     /// Lists jobs, oldest first.
     pub async fn list(&self, options: ListOptions) -> Result<Vec<JobStatus>> {
-        self.service.list(&options).await
+        let Listing { jobs, failures } = self.service.list(&options, false).await?;
+        failures.into_iter().next().map_or(Ok(jobs), Err)
+    }
+
+    /// Lists the jobs of all configured clusters at once. One that is down or slow does not hide the others.
+    pub async fn list_all_clusters(&self, options: ListOptions) -> Result<Listing> {
+        self.service.list(&options, true).await
+    }
+
+    /// Checks each cluster's connection, credentials and permissions, and the store.
+    pub async fn doctor(&self) -> Result<Vec<Check>> {
+        self.service.doctor().await
     }
 
     /// Trims the store by age and size.

@@ -1,6 +1,6 @@
 //! The seam between the public client and whatever does its work.
 
-use super::{DryRun, Follow, ListOptions};
+use super::{Check, DryRun, Follow, ListOptions, Listing};
 use crate::backend::Submitted;
 use crate::error::Result;
 use crate::store::frame::Note;
@@ -19,6 +19,12 @@ pub struct Found {
     pub is_history: bool,
 }
 
+/// What a cluster's archive has of a job's output.
+pub struct Archived {
+    pub source: String,
+    pub output: Result<Vec<Output>, String>,
+}
+
 /// One entry of a job's journal.
 #[derive(Debug)]
 pub enum Item {
@@ -31,12 +37,18 @@ pub type Items = BoxStream<'static, Result<Item>>;
 
 #[async_trait]
 pub trait Service: Send + Sync {
-    async fn submit(&self, spec: JobSpec) -> Result<(Submitted, Lifetime)>;
+    /// With `wants_one`, manifests that have no or several jobs are refused before anything is created.
+    async fn submit(&self, spec: JobSpec, wants_one: bool) -> Result<(Submitted, Lifetime)>;
     async fn render(&self, spec: JobSpec, dry_run: DryRun) -> Result<Vec<serde_json::Value>>;
     async fn find(&self, name: &str) -> Result<Found>;
     async fn report(&self, job: &JobRef) -> Result<Report>;
     async fn recent_events(&self, status: &JobStatus) -> Result<Vec<String>>;
-    async fn list(&self, options: &ListOptions) -> Result<Vec<JobStatus>>;
+    async fn list(&self, options: &ListOptions, all_clusters: bool) -> Result<Listing>;
+    /// Where the job's output is about to come from, if that is worth saying.
+    fn source_of_output(&self, job: &JobRef) -> Option<&'static str>;
+    /// None if the cluster has no archive.
+    async fn archived(&self, name: &str, job: Option<&JobRef>, follow: &Follow) -> Option<Archived>;
+    async fn doctor(&self) -> Result<Vec<Check>>;
     async fn items(&self, job: &JobRef, follow: &Follow) -> Result<Items>;
     /// Ends an unfinished job with `verdict`, keeping its record and output.
     async fn stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()>;

@@ -50,9 +50,15 @@ impl Stream for Updates {
 }
 
 impl Updates {
-    pub(super) fn start(handle: JobHandle, follow: Follow) -> Self {
+    pub(super) fn from_pump<Pump: Future<Output = ()> + Send + 'static>(
+        pump: impl FnOnce(mpsc::Sender<Result<Update>>) -> Pump,
+    ) -> Self {
         let (sender, receiver) = mpsc::channel(2);
-        let pump = Task::spawn(async move {
+        Self { receiver, _pump: Task::spawn(pump(sender)) }
+    }
+
+    pub(super) fn start(handle: JobHandle, follow: Follow) -> Self {
+        Self::from_pump(|sender| async move {
             let timeout = follow.timeout;
             let ending = tokio::select! {
                 ending = pump(&handle, &follow, &sender) => ending,
@@ -65,8 +71,7 @@ impl Updates {
             if let Some(last) = ending.transpose() {
                 sender.send(last.map(|status| Update::Finished(Box::new(status)))).await.ok();
             }
-        });
-        Self { receiver, _pump: pump }
+        })
     }
 }
 

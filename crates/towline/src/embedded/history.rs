@@ -12,6 +12,7 @@ use std::sync::Arc;
 use towline_core::status::{JobStatus, Kind, Report, State};
 use towline_core::syntax::names;
 use towline_core::tracker::{JobRef, Tracker};
+use towline_core::{manifest, render};
 
 /// A context may get a new address. Only the same address can show that a job is gone, though.
 fn is_from(home: &Home, record: &Record) -> bool {
@@ -21,45 +22,71 @@ fn is_from(home: &Home, record: &Record) -> bool {
 }
 
 impl Embedded {
-    async fn newest_record(&self, home: &Home, name: &JobName) -> Option<Record> {
+    pub(super) async fn newest_record(&self, home: &Home, name: &JobName) -> Option<Record> {
         let JobName::Of(kind, name) = name else { return None };
         let records = self.store.records(Some(&home.namespace), Some((*kind, name))).await.ok()?;
         records.into_iter().rfind(|record| is_from(home, record))
     }
 
-    /// Looks in the backend, then in the store, then among local jobs.
-    pub(super) async fn find_anywhere(&self, name: &JobName) -> Result<Found> {
-        let failure = match self.backend().await {
-            Err(error) => error,
-            Ok(backend) => {
-                let answer = backend.find(name).await;
-                if let Ok(Some(job)) = answer {
-                    return Ok(Found { job, is_history: false });
-                }
-                let home = backend.home();
-                match (answer, self.newest_record(home, name).await) {
-                    (Ok(_), Some(record)) => return Ok(Found { job: (&record.status).into(), is_history: true }),
-                    (Err(error), Some(record)) if error.kind() == ErrorKind::Unreachable => {
-                        self.settings
-                            .notices
-                            .warn_once("unreachable", format!("{error}; going by the store's latest job of that name"));
-                        return Ok(Found { job: (&record.status).into(), is_history: false });
-                    }
-                    (Err(error), _) => return Err(error),
-                    (Ok(_), None) => {
-                        let place = if backend.records_itself() {
-                            "on this machine".to_owned()
-                        } else {
-                            format!("in namespace {} of {}", home.namespace, home.cluster)
-                        };
-                        Error::new(ErrorKind::NotFound, format!("there is no {name} {place}, and none in the store"))
-                            .with_hint("see `towline list -A --history`")
-                    }
-                }
+    /// Looks in one backend, then in the store.
+    async fn find_in(&self, backend: &dyn Backend, name: &JobName) -> Result<Found> {
+        let answer = backend.find(name).await;
+        if let Ok(Some(job)) = answer {
+            return Ok(Found { job, is_history: false });
+        }
+        let home = backend.home();
+        let stored = |record: Record, is_history| Found {
+            job: home.job(record.status.kind, &home.namespace, &record.status.name, &record.status.uid),
+            is_history,
+        };
+        match (answer, self.newest_record(home, name).await) {
+            (Ok(_), Some(record)) => Ok(stored(record, true)),
+            (Err(error), Some(record)) if error.kind() == ErrorKind::Unreachable => {
+                self.settings
+                    .notices
+                    .warn_once("unreachable", format!("{error}; going by the store's latest job of that name"));
+                Ok(stored(record, false))
             }
+            (Err(error), _) => Err(error),
+            (Ok(_), None) => {
+                let place = if backend.records_itself() {
+                    "on this machine".to_owned()
+                } else {
+                    format!("in namespace {} of {}", home.namespace, home.cluster)
+                };
+                Err(Error::new(ErrorKind::NotFound, format!("there is no {name} {place}, and none in the store"))
+                    .with_hint("see `towline list -A --history`"))
+            }
+        }
+    }
+
+    /// Looks in each cluster that the settings point at, then among local jobs.
+    pub(super) async fn find_anywhere(&self, name: &JobName) -> Result<Found> {
+        let clusters = self.candidates(false)?;
+        let looks =
+            clusters.iter().map(|cluster| async move { self.find_in(&*self.connect(cluster).await?, name).await });
+        let mut answers = futures::future::join_all(looks).await;
+        let live: Vec<_> = answers
+            .iter()
+            .flatten()
+            .filter(|found| !found.is_history)
+            .map(|found| found.job.cluster.as_str())
+            .collect();
+        if live.len() > 1 {
+            return Err(Error::invalid(format!("there is a {name} in each of {}", live.join(", ")))
+                .with_hint("choose one with --cluster"));
+        }
+        answers.sort_by_key(|answer| {
+            answer.as_ref().map(|found| found.is_history).map_err(|error| error.kind() == ErrorKind::NotFound)
+        });
+        let failure = match answers.into_iter().next() {
+            None => return self.find_in(&*self.local, name).await,
+            Some(Ok(found)) => return Ok(found),
+            Some(Err(error)) => error,
         };
         match self.local.find(name).await {
-            Ok(Some(job)) if failure.kind() != ErrorKind::Invalid => {
+            // A cluster that does not answer may have a job of that name too.
+            Ok(Some(job)) if failure.kind() == ErrorKind::NotFound || self.clusters.lock().await.is_empty() => {
                 self.settings.notices.info(format!("{name} is a local job"));
                 Ok(Found { job, is_history: false })
             }
@@ -76,19 +103,13 @@ impl Embedded {
         Ok(self.local.clone())
     }
 
-    fn stored_tracker(&self, job: &JobRef) -> Tracker {
-        let journal =
-            self.store.existing_journal(&job.uid).and_then(|mut journal| journal.catch_up().ok().map(|()| journal));
-        Tracker::new(job.clone(), &journal.map(|mut journal| std::mem::take(&mut journal.saved)).unwrap_or_default())
-    }
-
     /// The job's status now: the stored outcome if there is one, else what the backend shows.
     pub(super) async fn look_at(&self, backend: &dyn Backend, job: &JobRef) -> Result<Report> {
         let record = self.store.record(&job.uid).await;
         if let Some(record) = record.as_ref().filter(|record| record.status.state.is_final()) {
             return Ok(Report { status: record.status.clone(), standstill: None });
         }
-        let mut tracker = self.stored_tracker(job);
+        let mut tracker = Tracker::new(job.clone(), &self.store.saved(&job.uid).unwrap_or_default());
         if tracker.result().is_none() {
             backend.look(&mut tracker).await?;
         }
@@ -151,7 +172,21 @@ impl Embedded {
     /// The job that this key gave before, if the cluster has since deleted it.
     pub(super) async fn earlier_with_key(&self, backend: &dyn Backend, plan: &Plan) -> Result<Option<Submitted>> {
         let Some(key) = plan.spec.key.as_deref().map(names::derived_id) else { return Ok(None) };
-        let name = JobName::Of(if plan.spec.pod == Some(true) { Kind::Pod } else { Kind::Job }, plan.name.clone());
+        let name = match plan
+            .documents
+            .is_some()
+            .then(|| plan.bundle())
+            .transpose()?
+            .map(|bundle| bundle.workloads)
+            .as_deref()
+        {
+            None => JobName::Of(
+                if plan.spec.pod == Some(true) { Kind::Pod } else { Kind::Job },
+                render::job_name(&plan.spec, "")?,
+            ),
+            Some([only]) => JobName::parse(&manifest::title(&only.document.object))?,
+            Some(_) => return Ok(None),
+        };
         let Some(Record { status, origin, .. }) = self.newest_record(backend.home(), &name).await else {
             return Ok(None);
         };

@@ -1,63 +1,77 @@
 //! The client that does its own work: it talks to a backend, and keeps the store.
 
+mod clusters;
+mod copies;
 mod feed;
 mod history;
 mod keeper;
 
+use crate::archive;
 use crate::backend::{Backend, JobName, Submitted};
-use crate::client::{DryRun, Follow, Found, Item, Items, ListOptions, Service};
-use crate::error::{ErrorKind, Result};
+use crate::client::{Archived, Check, DryRun, Follow, Found, Item, Items, ListOptions, Listing, Service};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kubernetes::Kubernetes;
 use crate::local::{self, Local};
 use crate::plan::Plan;
+use crate::recorder::WriterState;
 use crate::settings::Settings;
 use crate::store::frame::Note;
 use crate::store::{PruneOptions, Pruned, Store};
 use async_trait::async_trait;
 use futures::StreamExt;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use tokio::sync::OnceCell;
 use towline_core::JobSpec;
 use towline_core::render::Lifetime;
 use towline_core::status::{JobStatus, Reason, Report, State, Verdict};
+use towline_core::syntax::selector::Selector;
 use towline_core::tracker::JobRef;
+
+/// How far back a cluster's archive is searched unless the caller says.
+const ARCHIVE_REACH: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 
 pub struct Embedded {
     settings: Settings,
     store: Arc<Store>,
     local: Arc<Local>,
-    cluster: OnceCell<Arc<Kubernetes>>,
+    /// By name; the kubeconfig's own context has none.
+    clusters: tokio::sync::Mutex<HashMap<String, Arc<Kubernetes>>>,
 }
 
 impl Embedded {
     pub async fn new(settings: Settings) -> Self {
         let store = Arc::new(Store::open(settings.state_dir(), settings.retention, settings.notices.clone()).await);
         let local = Arc::new(Local::new(&settings, store.clone()));
-        Self { settings, store, local, cluster: OnceCell::new() }
+        Self { settings, store, local, clusters: Default::default() }
     }
 
-    /// The backend that the settings choose.
-    async fn backend(&self) -> Result<Arc<dyn Backend>> {
-        if self.settings.is_local() {
-            return Ok(self.local.clone());
-        }
-        let cluster = self.cluster.get_or_try_init(|| async { Kubernetes::new(&self.settings).await.map(Arc::new) });
-        Ok(cluster.await?.clone())
-    }
-
-    async fn backend_of(&self, job: &JobRef) -> Result<Arc<dyn Backend>> {
-        if local::is_local(job) { Ok(self.local.clone()) } else { self.backend().await }
-    }
-
-    /// Checks the description before it looks for a cluster, so that bad input is always told as such.
+    /// Checks the description even if there is no cluster, so that bad input is always told as such.
     async fn plan(&self, spec: JobSpec) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
-        let backend = self.backend().await;
-        let namespace = backend.as_ref().map_or(&self.local.home().namespace, |backend| &backend.home().namespace);
-        let plan = Plan::new(spec, &self.settings, namespace)?;
-        if backend.is_err() {
-            crate::kubernetes::objects(&plan)?;
+        let mut plan = Plan::new(spec, &self.settings)?;
+        let backend = self.choose(&plan).await;
+        plan.place(&backend.as_ref().map_or(self.local.home(), |backend| backend.home()).namespace, &self.settings);
+        match &backend {
+            Ok(backend) => self.fetch_source(&**backend, &mut plan).await?,
+            Err(error) if plan.spec.from.is_some() => return Err(error.clone()),
+            Err(_) => drop(plan.bundle()?),
         }
         Ok((plan, backend))
+    }
+
+    async fn list_of(
+        &self,
+        backend: &dyn Backend,
+        options: &ListOptions,
+        selector: &Selector,
+    ) -> Result<Vec<JobStatus>> {
+        let mut jobs = backend.list(options).await?;
+        // The server has matched those, by labels that a status leaves out too.
+        let matched: HashSet<_> =
+            jobs.iter().filter(|_| !backend.records_itself()).map(|job| job.uid.clone()).collect();
+        self.join_history(backend, &mut jobs, options).await?;
+        jobs.retain(|job| matched.contains(&job.uid) || selector.matches(&job.labels));
+        jobs.retain(|job| options.states.is_empty() || options.states.contains(&job.state));
+        Ok(jobs)
     }
 
     /// Stores all of the job's output, then removes the job while still following it.
@@ -89,9 +103,13 @@ impl Embedded {
 
 #[async_trait]
 impl Service for Embedded {
-    async fn submit(&self, spec: JobSpec) -> Result<(Submitted, Lifetime)> {
+    async fn submit(&self, spec: JobSpec, wants_one: bool) -> Result<(Submitted, Lifetime)> {
         let (plan, backend) = self.plan(spec).await?;
         let backend = backend?;
+        if wants_one && plan.documents.is_some() && plan.bundle()?.workloads.len() != 1 {
+            return Err(Error::invalid("the manifests must have exactly one Job or Pod")
+                .with_hint("use `apply` for any other number"));
+        }
         if let Some(earlier) = self.earlier_with_key(&*backend, &plan).await? {
             return Ok((earlier, plan.lifetime));
         }
@@ -105,9 +123,13 @@ impl Service for Embedded {
     async fn render(&self, spec: JobSpec, dry_run: DryRun) -> Result<Vec<serde_json::Value>> {
         let (plan, backend) = self.plan(spec).await?;
         let mut objects = match backend {
-            Err(_) if dry_run == DryRun::Client => crate::kubernetes::objects(&plan)?,
+            Err(_) if dry_run == DryRun::Client => plan.bundle()?.objects().cloned().collect(),
             backend => backend?.render(&plan, dry_run).await.map_err(|error| plan.redact(error))?,
         };
+        plan.bundle()
+            .into_iter()
+            .flat_map(|bundle| bundle.warnings)
+            .for_each(|warning| self.settings.notices.warn(warning));
         for secret in objects.iter_mut().filter(|object| object["kind"] == "Secret") {
             for field in ["data", "stringData"] {
                 let values = secret.get_mut(field).and_then(|values| values.as_object_mut());
@@ -129,21 +151,78 @@ impl Service for Embedded {
         self.backend_of(&status.into()).await?.recent_events(status).await
     }
 
-    async fn list(&self, options: &ListOptions) -> Result<Vec<JobStatus>> {
-        let selector = towline_core::syntax::selector::Selector::parse(&options.selector)
-            .map_err(|error| error.within("--selector"))?;
-        let backend = match self.backend().await {
-            Err(error) if error.kind() == ErrorKind::Unreachable => self.local_instead(error, options).await?,
-            backend => backend?,
+    async fn list(&self, options: &ListOptions, all_clusters: bool) -> Result<Listing> {
+        let selector = &Selector::parse(&options.selector).map_err(|error| error.within("--selector"))?;
+        let mut listing = Listing::default();
+        match &self.candidates(all_clusters)?[..] {
+            [] => listing.jobs = self.list_of(&*self.local, options, selector).await?,
+            [cluster] if !all_clusters => {
+                let backend = match self.connect(cluster).await {
+                    Err(error) if cluster.name.is_empty() && error.kind() == ErrorKind::Unreachable => {
+                        self.local_instead(error, options).await?
+                    }
+                    backend => backend?,
+                };
+                listing.jobs = self.list_of(&*backend, options, selector).await?;
+            }
+            clusters => {
+                for (name, answer) in self
+                    .ask_each(clusters, |backend| async move { self.list_of(&*backend, options, selector).await })
+                    .await
+                {
+                    match answer {
+                        Ok(jobs) => listing.jobs.extend(jobs),
+                        Err(error) => {
+                            listing.failures.push(error.map_message(|message| format!("cluster {name}: {message}")))
+                        }
+                    }
+                }
+            }
+        }
+        listing.jobs.sort_by_key(|job| job.created_at);
+        Ok(listing)
+    }
+
+    fn source_of_output(&self, job: &JobRef) -> Option<&'static str> {
+        let writer = self.store.saved(&job.uid).and_then(|saved| WriterState::of(&saved));
+        match writer {
+            _ if local::is_local(job) => None,
+            Some(WriterState { is_complete: true, with_logs: true, .. }) => Some("the store"),
+            _ => self.settings.clusters.iter().any(|cluster| cluster.log_group().is_some()).then_some("the cluster"),
+        }
+    }
+
+    async fn archived(&self, name: &str, job: Option<&JobRef>, follow: &Follow) -> Option<Archived> {
+        let JobName::Of(kind, name) =
+            job.map_or(JobName::parse(name), |job| Ok(JobName::Of(job.kind, job.name.clone()))).ok()?
+        else {
+            return None;
         };
-        let mut jobs = backend.list(options).await?;
-        self.join_history(&*backend, &mut jobs, options).await?;
-        jobs.retain(|job| {
-            selector.matches(&job.labels) || !backend.records_itself() && options.selector.contains("job-name")
-        });
-        jobs.retain(|job| options.states.is_empty() || options.states.contains(&job.state));
-        jobs.sort_by_key(|job| job.created_at);
-        Ok(jobs)
+        let start = jiff::Timestamp::now().checked_sub(follow.since.unwrap_or(ARCHIVE_REACH)).unwrap_or_default();
+        let mut last = None;
+        for cluster in
+            self.candidates(false).ok()?.iter().filter(|cluster| job.is_none_or(|job| job.cluster == cluster.name))
+        {
+            let Some(group) = cluster.log_group() else { continue };
+            let home = self.connect(cluster).await.map_or(self.local.home().clone(), |backend| backend.home().clone());
+            let wanted = archive::Wanted {
+                name: name.clone(),
+                namespace: home.namespace,
+                kind,
+                uid: job.map(|job| job.uid.clone()),
+            };
+            let output = archive::read(cluster, &group, &wanted, start, self.settings.timeouts).await;
+            let has_lines = output.as_ref().is_ok_and(|output| !output.is_empty());
+            last = Some(Archived { source: format!("CloudWatch Logs ({group})"), output });
+            if has_lines {
+                break;
+            }
+        }
+        last
+    }
+
+    async fn doctor(&self) -> Result<Vec<Check>> {
+        self.examine().await
     }
 
     async fn items(&self, job: &JobRef, follow: &Follow) -> Result<Items> {

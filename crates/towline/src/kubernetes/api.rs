@@ -182,8 +182,14 @@ impl Api {
         let body = self.read_all(response.into_body()).await.unwrap_or_default();
         let message = parse::<Status>(&body)
             .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |status| status.message);
-        let message =
+        let message: String =
             message.trim().chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        // Server-side apply reports a wrong field as its own failure, and quotes the value.
+        if let Some((_, cause)) = message.split_once("failed to create typed patch object") {
+            let cause =
+                cause.split_once("): ").map_or(cause, |(_, cause)| cause).split(", got ").next().unwrap_or_default();
+            return Err(Failure::Status { code: 422, message: cause.to_owned(), retry_after: None });
+        }
         Err(Failure::Status { code, message, retry_after: retry_after.map(Duration::from_secs) })
     }
 

@@ -14,6 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::time::Instant;
+use towline_core::manifest::bundle::{self, Workload};
+use towline_core::manifest::{self, copy, meta, title};
 use towline_core::status::{JobStatus, Kind, Reason};
 use towline_core::tracker::{Observation, Tracker};
 use towline_core::view::{ApiJob, ApiPod};
@@ -24,45 +26,28 @@ const MOST_COLLISIONS: usize = 8;
 /// No job can start, end and be deleted faster than this.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
-/// What `plan` creates, the job first.
-pub fn objects(plan: &Plan) -> Result<Vec<Value>> {
-    Ok([render::build(&plan.spec, &plan.name, &plan.context)?]
-        .into_iter()
-        .chain(render::secret(&plan.context))
-        .collect())
-}
-
-pub(super) fn text<'a>(object: &'a Value, field: &str) -> &'a str {
-    object["metadata"][field].as_str().unwrap_or_default()
-}
-
 fn annotation(object: &Value, name: &str) -> Option<String> {
     object["metadata"]["annotations"][name].as_str().map(str::to_owned)
 }
 
 fn origin(object: &Value) -> Origin {
-    Origin { key: annotation(object, marks::KEY), work: annotation(object, marks::WORK) }
+    Origin { key: annotation(object, marks::KEY), work: annotation(object, marks::WORK), recipe: None }
 }
 
 fn kind_of(object: &Value) -> Kind {
     if object["kind"] == "Pod" { Kind::Pod } else { Kind::Job }
 }
 
-/// An object as `kind/name`.
-pub(super) fn label(object: &Value) -> String {
-    format!("{}/{}", object["kind"].as_str().unwrap_or_default().to_lowercase(), text(object, "name"))
-}
-
 fn plural(object: &Value) -> String {
     format!("{}s", object["kind"].as_str().unwrap_or_default().to_lowercase())
 }
 
-fn creation(object: &Value) -> Request {
-    Request::create(request::collection(Some(text(object, "namespace")), &plural(object)), object)
+pub(super) fn creation(object: &Value) -> Request {
+    Request::create(request::collection(Some(meta(object, "namespace")), &plural(object)), object)
 }
 
 fn path(object: &Value) -> String {
-    request::object(text(object, "namespace"), &plural(object), text(object, "name"))
+    request::object(meta(object, "namespace"), &plural(object), meta(object, "name"))
 }
 
 enum Creation {
@@ -74,42 +59,16 @@ enum Creation {
 
 impl Kubernetes {
     pub(super) fn creation_error(&self, object: &Value, failure: Failure) -> Error {
-        let namespace = text(object, "namespace");
+        let namespace = meta(object, "namespace");
         if is_absence(&failure) && failure.to_string().starts_with("namespaces ") {
             return Error::refused(
                 Reason::MissingConfig,
-                format!("cannot create {}: there is no namespace {namespace:?}", label(object)),
+                format!("cannot create {}: there is no namespace {namespace:?}", title(object)),
             )
             .with_hint("pass --create-namespace, or choose another with -n");
         }
-        self.api.error(&format!("create {} in namespace {namespace}", label(object)), failure)
-    }
-
-    pub(super) async fn validate(&self, object: &Value) -> Result<Value> {
-        match self.api.call(&creation(object).dry_run()).await {
-            // A name is checked last, so all else about the object is valid.
-            Err(failure) if failure.code() == Some(409) => Ok(object.clone()),
-            checked => checked.map_err(|failure| self.creation_error(object, failure)),
-        }
-    }
-
-    /// Needs no right to list or read namespaces.
-    async fn ensure_namespace(&self, name: &str, submitted: &mut Submitted) -> Result<()> {
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        match self.api.call::<Value>(&Request::create(request::collection(None, "namespaces"), &namespace)).await {
-            Ok(_) => submitted.resources.push(label(&namespace)),
-            Err(failure) if failure.code() == Some(409) => {}
-            // It may exist all the same, and then nothing more is needed.
-            Err(failure) if failure.code() == Some(403) => {
-                let probe =
-                    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "probe", "namespace": name}});
-                if self.api.call::<Value>(&creation(&probe).dry_run()).await.is_err_and(|probe| is_absence(&probe)) {
-                    return Err(self.api.error(&format!("create namespace {name}"), failure));
-                }
-            }
-            Err(failure) => return Err(self.api.error(&format!("create namespace {name}"), failure)),
-        }
-        Ok(())
+        let place = if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace}") };
+        self.api.error(&format!("create {}{place}", title(object)), failure)
     }
 
     /// After a lost reply or a conflict, the object is adopted if it bears this submission's id.
@@ -119,8 +78,8 @@ impl Kubernetes {
         let mut unanswered_since = None;
         let mut should_look = false;
         let unknown = |cause: String| {
-            Error::new(ErrorKind::Unknown, format!("{} may or may not have been created: {cause}", label(object)))
-                .with_hint(format!("look with `towline show {}` before you submit it again", label(object)))
+            Error::new(ErrorKind::Unknown, format!("{} may or may not have been created: {cause}", title(object)))
+                .with_hint(format!("look with `towline show {}` before you submit it again", title(object)))
         };
         loop {
             let sent = Instant::now();
@@ -173,12 +132,12 @@ impl Kubernetes {
 
     /// The status of an object from the server, with or without a look at its pods.
     async fn status_of(&self, object: &Value, with_pods: bool) -> Result<JobStatus> {
-        let job = self.home.job(kind_of(object), text(object, "namespace"), text(object, "name"), text(object, "uid"));
+        let job = self.home.job(kind_of(object), meta(object, "namespace"), meta(object, "name"), meta(object, "uid"));
         let mut tracker = Tracker::new(job, &Default::default());
         if with_pods {
             self.look_at(&mut tracker)
                 .await
-                .map_err(|failure| self.api.error(&format!("look at the existing {}", label(object)), failure))?;
+                .map_err(|failure| self.api.error(&format!("look at the existing {}", title(object)), failure))?;
         } else if kind_of(object) == Kind::Pod {
             tracker.observe(Observation::Pods(ApiPod::deserialize(object).into_iter().map(Into::into).collect(), None));
         } else {
@@ -193,36 +152,54 @@ impl Kubernetes {
         Ok(tracker.step(Timestamp::now()).report.unwrap_or_default().status)
     }
 
-    /// Creates the job that `build` gives for a name, settling collisions by the plan's rule.
+    /// What `--if-exists` says about the job that has the workload's name.
+    async fn collision(&self, plan: &Plan, object: &Value, existing: &Value) -> Result<(Collision, JobStatus)> {
+        let status = self.status_of(existing, true).await?;
+        Ok((resolve_collision(plan.lifetime.if_exists, &origin(object), &origin(existing), &status)?, status))
+    }
+
+    /// Fails if the workload's name is going to be refused, so that nothing is changed for its sake.
+    pub(super) async fn check_name(&self, plan: &Plan, workload: &Workload) -> Result<()> {
+        let object = &workload.document.object;
+        if workload.has_fixed_name
+            && let Ok(Some(existing)) = self.api.get(path(object)).await
+        {
+            self.collision(plan, object, &existing).await?;
+        }
+        Ok(())
+    }
+
+    /// Creates the workload, settling collisions by the plan's rule, and gives it unless it was there.
     pub(super) async fn start(
         &self,
         plan: &Plan,
-        first_name: &str,
-        build: impl Fn(&str) -> Result<Value>,
+        workload: &Workload,
         submitted: &mut Submitted,
     ) -> Result<Option<Value>> {
-        let mut name = first_name.to_owned();
+        let mut object = workload.document.object.clone();
+        let first_name = meta(&workload.document.object, "name");
         for _ in 0..MOST_COLLISIONS {
-            let object = build(&name)?;
             let existing = match self.create(&object).await? {
                 Creation::Taken(existing) => existing,
                 Creation::Created(created, warnings) => {
                     submitted.warnings.extend(warnings);
-                    submitted.resources.push(label(&created));
+                    submitted.resources.push(title(&created));
+                    let origin = Origin { recipe: Some(copy::recipe(&object, &plan.values())), ..origin(&object) };
                     submitted.jobs.push(Started {
                         status: self.status_of(&created, false).await?,
-                        origin: origin(&object),
+                        origin,
                         is_new: true,
                     });
                     return Ok(Some(created));
                 }
             };
-            let status = self.status_of(&existing, true).await?;
-            let collision = match plan.has_fixed_name() {
-                true => resolve_collision(plan.lifetime.if_exists, &origin(&object), &origin(&existing), &status)?,
-                false => Collision::Rename,
+            let is_fixed = workload.has_fixed_name && meta(&object, "name") == first_name;
+            let (collision, status) = if is_fixed {
+                self.collision(plan, &object, &existing).await?
+            } else {
+                (Collision::Rename, JobStatus::default())
             };
-            let taken = JobName::Of(status.kind, name.clone());
+            let taken = JobName::Of(status.kind, first_name.to_owned());
             match collision {
                 Collision::Adopt => {
                     if origin(&object).work != origin(&existing).work {
@@ -235,10 +212,11 @@ impl Kubernetes {
                 }
                 Collision::Replace => self.delete(&(&status).into(), "Background").await?,
                 Collision::Rename => {
-                    name = render::renamed(first_name, &unique_id());
-                    submitted.warnings.extend(
-                        plan.has_fixed_name().then(|| format!("{taken} is still active, so this one is named {name}")),
-                    );
+                    let name = render::renamed(first_name, &unique_id());
+                    submitted
+                        .warnings
+                        .extend(is_fixed.then(|| format!("{taken} is still active, so this one is named {name}")));
+                    bundle::rename(&mut object, &name);
                 }
             }
         }
@@ -248,35 +226,58 @@ impl Kubernetes {
         ))
     }
 
-    /// The Secret follows its job, which owns it, so that it can never be left behind.
-    async fn add_secret(&self, mut secret: Value, owner: &Value, submitted: &mut Submitted) -> Result<()> {
-        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": text(owner, "name"), "uid": text(owner, "uid")});
-        secret["metadata"]["ownerReferences"] = json!([reference]);
-        if let Err(error) = self.create(&secret).await {
-            let job = self.home.job(kind_of(owner), text(owner, "namespace"), text(owner, "name"), text(owner, "uid"));
-            let left = self.delete(&job, "Background").await.is_err();
-            return Err(error.map_message(|message| {
-                if left { format!("{message}; {} was left waiting for it", label(owner)) } else { message }
-            }));
+    /// The Secret follows its jobs, which own it, so that it can never be left behind.
+    pub(super) async fn add_secret(
+        &self,
+        mut secret: Value,
+        owners: &[Value],
+        submitted: &mut Submitted,
+    ) -> Result<()> {
+        let reference = |owner: &Value| json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta(owner, "name"), "uid": meta(owner, "uid")});
+        secret["metadata"]["ownerReferences"] = owners.iter().map(reference).collect();
+        let Err(error) = self.create(&secret).await else {
+            submitted.resources.push(title(&secret));
+            return Ok(());
+        };
+        for owner in owners {
+            let job = self.home.job(kind_of(owner), meta(owner, "namespace"), meta(owner, "name"), meta(owner, "uid"));
+            if self.delete(&job, "Background").await.is_ok() {
+                submitted.resources.retain(|resource| *resource != title(owner));
+                submitted.jobs.retain(|started| started.status.uid != job.uid);
+            }
         }
-        submitted.resources.push(label(&secret));
-        Ok(())
+        Err(error)
     }
 
-    pub(super) async fn submit_plan(&self, plan: &Plan) -> Result<Submitted> {
-        let build = |name: &str| Ok(render::build(&plan.spec, name, &plan.context)?);
-        build(&plan.name)?;
-        let mut submitted = Submitted::default();
-        if plan.spec.create_namespace == Some(true) {
-            self.ensure_namespace(&plan.context.namespace, &mut submitted).await?;
+    pub(super) async fn fetch_object(&self, name: &JobName, plan: &mut Plan) -> Result<Option<Value>, Failure> {
+        let (plural, name) = match name {
+            JobName::Of(kind, name) => (request::plural(*kind), name),
+            JobName::NewestOf(name) => ("cronjobs", name),
+        };
+        let Some(mut object) = self.api.get::<Value>(request::object(&self.home.namespace, plural, name)).await? else {
+            return Ok(None);
+        };
+        let mut references = Vec::new();
+        manifest::for_each_variable(&mut object, |variable| {
+            references.extend(variable.get("valueFrom").map(|source| source["secretKeyRef"].clone()))
+        });
+        // Such a Secret goes with its own job. If it cannot be read, the values are asked for.
+        for (secret, key) in
+            references.iter().filter_map(|reference| reference["name"].as_str().zip(reference["key"].as_str()))
+        {
+            let is_given = plan.context.secrets.iter().chain(&plan.context.variables).any(|(name, _)| name == key);
+            if secret.starts_with(marks::SECRET_PREFIX) && !is_given {
+                let found = self
+                    .api
+                    .get::<Value>(request::object(&self.home.namespace, "secrets", secret))
+                    .await
+                    .ok()
+                    .flatten();
+                plan.context.secrets.extend(
+                    found.and_then(|found| render::secret_value(&found, key)).map(|value| (key.to_owned(), value)),
+                );
+            }
         }
-        let secret = render::secret(&plan.context);
-        if let Some(secret) = &secret {
-            self.validate(secret).await?;
-        }
-        if let Some((created, secret)) = self.start(plan, &plan.name, build, &mut submitted).await?.zip(secret) {
-            self.add_secret(secret, &created, &mut submitted).await?;
-        }
-        Ok(submitted)
+        Ok(Some(object))
     }
 }

@@ -3,23 +3,28 @@
 mod api;
 mod config;
 mod create;
+mod discovery;
 mod follow;
 mod log_reader;
 mod logs;
 mod look;
 mod request;
 mod retry;
+mod submit;
+mod survey;
 mod watch;
 
-pub use create::objects;
+#[cfg(feature = "aws")]
+pub use config::with_causes;
 pub use retry::RECOVERED;
+pub use survey::{Load, PERMISSIONS};
 
 use crate::backend::{Backend, Home, JobName, Reach, Submitted};
 use crate::client::{DryRun, ListOptions};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::recorder::Recorder;
-use crate::settings::Settings;
+use crate::settings::{Cluster, Settings};
 use api::{Api, is_absence};
 use async_trait::async_trait;
 use config::ConfigSource;
@@ -51,20 +56,29 @@ fn path_of(job: &JobRef) -> String {
 }
 
 impl Kubernetes {
-    pub async fn new(settings: &Settings) -> Result<Self> {
+    pub async fn new(settings: &Settings, cluster: &Cluster) -> Result<Self> {
         let source =
-            ConfigSource { kubeconfig: settings.text("kubeconfig").map(Into::into), context: settings.text("context") };
+            ConfigSource { kubeconfig: cluster.kubeconfig.clone().map(Into::into), context: cluster.context.clone() };
         let (config, context) = source.load().await?;
         let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = settings.namespace.clone().unwrap_or(config.default_namespace);
+        let name = if cluster.name.is_empty() { context } else { cluster.name.clone() };
         Ok(Self {
             api: Arc::new(Api::new(source, address.clone(), settings.timeouts, settings.notices.clone())),
-            home: Home { address, cluster: context, region: None, namespace },
+            home: Home { address, cluster: name, region: cluster.region.clone(), namespace },
             own_jobs: Mutex::default(),
             jobs: Watches::default(),
             pods: Watches::default(),
             events: Watches::default(),
         })
+    }
+
+    /// Succeeds if the server answers at all.
+    pub async fn greet(&self) -> Result<()> {
+        match self.api.try_once::<IgnoredAny>(&Request::get("/version".into())).await {
+            Err(failure) if failure.code().is_none() => Err(self.api.error("connect", failure)),
+            _ => Ok(()),
+        }
     }
 
     /// Deletes this very job, never a later one of its name, and waits until it is gone.
@@ -96,12 +110,10 @@ impl Backend for Kubernetes {
     }
 
     async fn render(&self, plan: &Plan, dry_run: DryRun) -> Result<Vec<Value>> {
-        let mut objects = objects(plan)?;
-        for object in objects.iter_mut().filter(|_| dry_run == DryRun::Server) {
-            *object = self.validate(object).await?;
-            object["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("managedFields"));
+        match dry_run {
+            DryRun::Server => self.check_plan(plan).await,
+            DryRun::Client => Ok(plan.bundle()?.objects().cloned().collect()),
         }
-        Ok(objects)
     }
 
     async fn submit(&self, plan: &Plan) -> Result<Submitted> {
@@ -110,6 +122,10 @@ impl Backend for Kubernetes {
 
     async fn find(&self, name: &JobName) -> Result<Option<JobRef>> {
         self.find_job(name).await
+    }
+
+    async fn fetch(&self, name: &JobName, plan: &mut Plan) -> Result<Option<Value>> {
+        self.fetch_object(name, plan).await.map_err(|failure| self.api.error("read what is to be copied", failure))
     }
 
     async fn look(&self, tracker: &mut Tracker) -> Result<()> {

@@ -51,6 +51,12 @@ impl Request {
             .with("fieldValidation", "Strict")
     }
 
+    /// Server-side apply. Like `kubectl apply`, it takes over the fields that it sets.
+    pub fn apply(path: String, object: &Value) -> Self {
+        let request = Self::with_body(Method::PATCH, path, "application/apply-patch+yaml", object);
+        request.with("fieldManager", "towline").with("fieldValidation", "Strict").with("force", true)
+    }
+
     pub fn merge(path: String, patch: &Value) -> Self {
         Self::with_body(Method::PATCH, path, "application/merge-patch+json", patch).with("fieldManager", "towline")
     }
@@ -99,6 +105,11 @@ impl Failure {
         }
     }
 
+    /// Whether the server found fault with the object itself.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code(), Some(400 | 413 | 422))
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Connection { .. } | Self::Status { code: 408 | 429 | 500.., .. })
@@ -125,8 +136,9 @@ impl Failure {
             }
             Self::Status { code: 403, message: cause, .. } if cause.contains(" cannot ") => {
                 Error::refused(Reason::Forbidden, message)
-                    .with_hint("ask for that permission, or choose another namespace with -n")
+                    .with_hint("run `towline doctor` to see which permissions are missing")
             }
+            _ if self.is_invalid() => Error::invalid(message),
             Self::Status { code: 404, .. } => Error::new(ErrorKind::NotFound, message),
             Self::Status { code: 408 | 429 | 500.., .. } => Error::new(ErrorKind::Unreachable, message),
             Self::Status { .. } => Error::refused(Reason::Forbidden, message),

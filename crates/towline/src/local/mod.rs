@@ -5,9 +5,11 @@
 
 mod attempt;
 mod detached;
+mod orders;
 mod supervisor;
 
 pub use detached::supervise;
+pub use orders::plan_again;
 
 use crate::backend::{Backend, Collision, Home, JobName, Reach, Started, Submitted, resolve_collision};
 use crate::client::{DryRun, ListOptions};
@@ -17,7 +19,7 @@ use crate::plan::Plan;
 use crate::recorder::Recorder;
 use crate::settings::Settings;
 use crate::store::frame::Frame;
-use crate::store::{Origin, Record, Store};
+use crate::store::{Record, Store};
 use crate::task::{lock, unique_id};
 use async_trait::async_trait;
 use std::collections::HashMap;
@@ -28,31 +30,10 @@ use supervisor::{Orders, Supervised};
 use tokio::sync::mpsc;
 use towline_core::render;
 use towline_core::status::{JobStatus, Kind, Verdict};
-use towline_core::syntax::names;
 use towline_core::tracker::{JobRef, Observation, Tracker};
 
 pub const ADDRESS: &str = "local";
 const UID_PREFIX: &str = "local-";
-const DEFAULT_GRACE_SECONDS: u64 = 30;
-/// The options that mean the same for a process.
-const HONOURED: [&str; 16] = [
-    "shell",
-    "workdir",
-    "container",
-    "name",
-    "prefix",
-    "key",
-    "if-exists",
-    "label",
-    "env",
-    "env-file",
-    "secret",
-    "retries",
-    "deadline",
-    "start-timeout",
-    "grace",
-    "on-interrupt",
-];
 
 pub fn is_local(job: &JobRef) -> bool {
     job.uid.starts_with(UID_PREFIX)
@@ -71,47 +52,6 @@ impl Local {
         let namespace = settings.namespace.clone().unwrap_or_else(|| "default".to_owned());
         let home = Home { address: ADDRESS.to_owned(), cluster: ADDRESS.to_owned(), region: None, namespace };
         Self { home, store, supervisor: settings.supervisor.clone(), own: Mutex::default() }
-    }
-
-    fn orders(&self, plan: &Plan, name: &str) -> Result<Orders> {
-        // Options that are not honoured are checked all the same, so that a cluster takes the same line.
-        let spec = &plan.spec;
-        let mut checked = spec.clone().image(spec.image.as_deref().unwrap_or("local"));
-        checked.workdir = None;
-        render::build(&checked, name, &plan.context)?;
-        let command = render::command(spec)?;
-        if command.is_empty() {
-            return Err(Error::invalid("a local job needs a command").with_hint("give one after --"));
-        }
-        let folder = std::path::absolute(spec.workdir.as_deref().unwrap_or(".")).ok().filter(|folder| folder.is_dir());
-        let folder = folder.ok_or_else(|| {
-            Error::invalid(format!("--workdir: there is no folder {:?} here", spec.workdir.as_deref().unwrap_or(".")))
-        })?;
-        let labels =
-            spec.label.iter().filter_map(|text| text.split_once('=')).map(|(key, value)| (key.into(), value.into()));
-        let mut variables = render::own_variables(name, spec.image.as_deref(), &plan.context);
-        variables.extend(plan.context.variables.iter().chain(&plan.context.secrets).cloned());
-        // A digest of values could be guessed back from the store, so only names count as the work.
-        let work = serde_json::json!([
-            command,
-            folder.to_string_lossy(),
-            plan.context.variables.iter().map(|(name, _)| name).collect::<Vec<_>>()
-        ]);
-        Ok(Orders {
-            job: self.home.job(Kind::Job, &self.home.namespace, name, &format!("{UID_PREFIX}{}", unique_id())),
-            origin: Origin {
-                key: spec.key.as_deref().map(names::derived_id),
-                work: Some(names::derived_id(&work.to_string())),
-            },
-            labels: labels.collect(),
-            container: spec.container.clone().unwrap_or_else(|| "main".to_owned()),
-            command,
-            folder: folder.into_os_string(),
-            variables,
-            retries: spec.retries.unwrap_or(0),
-            deadline: plan.lifetime.deadline,
-            grace: plan.lifetime.grace.unwrap_or(DEFAULT_GRACE_SECONDS),
-        })
     }
 
     async fn current(&self, name: &str) -> Option<Record> {
@@ -138,7 +78,8 @@ impl Backend for Local {
     }
 
     async fn render(&self, plan: &Plan, _: DryRun) -> Result<Vec<serde_json::Value>> {
-        let Orders { job, command, folder, variables, retries, deadline, .. } = self.orders(plan, &plan.name)?;
+        let Orders { job, command, folder, variables, retries, deadline, .. } =
+            self.orders(plan, &render::job_name(&plan.spec, &plan.context.submission)?)?;
         let variables: Vec<_> = variables.iter().map(|(name, _)| name).collect();
         Ok(vec![serde_json::json!({
             "kind": "LocalJob", "name": job.name, "command": command, "workdir": folder.to_string_lossy(),
@@ -147,29 +88,27 @@ impl Backend for Local {
     }
 
     async fn submit(&self, plan: &Plan) -> Result<Submitted> {
-        let mut orders = self.orders(plan, &plan.name)?;
+        let name = render::job_name(&plan.spec, &plan.context.submission)?;
+        let has_fixed_name = plan.spec.name.is_some() || plan.spec.key.is_some();
+        let mut orders = self.orders(plan, &name)?;
         let mut submitted = Submitted::default();
-        let ignored = towline_core::spec::options_set(&plan.spec)
-            .into_iter()
-            .filter(|option| !HONOURED.contains(&option.as_str()));
-        let ignored: Vec<_> = ignored.map(|option| format!("--{option}")).collect();
+        let ignored = orders::ignored_options(&plan.spec);
         if !ignored.is_empty() {
             submitted.warnings.push(format!("a local job cannot honour {}", ignored.join(", ")));
         }
         // Two submissions of one name take turns, as the API server would make them.
-        let turn = self.store.folder().filter(|_| plan.has_fixed_name()).map(|folder| folder.join("names.lock"));
+        let turn = self.store.folder().filter(|_| has_fixed_name).map(|folder| folder.join("names.lock"));
         let _turn = match turn {
             Some(path) => Some(crate::store::take_turn(&path, Duration::from_secs(30)).await.map_err(|error| {
                 Error::new(ErrorKind::Store, format!("cannot check whether the name is free: {}", plain(&error)))
             })?),
             None => None,
         };
-        if let Some(Record { mut status, origin, .. }) = self.current(&plan.name).await {
+        if let Some(Record { mut status, origin, .. }) = self.current(&name).await {
             if !status.state.is_final() && !self.is_supervised(&status.uid) {
                 status.state = towline_core::status::State::Lost;
             }
-            match plan
-                .has_fixed_name()
+            match has_fixed_name
                 .then(|| resolve_collision(plan.lifetime.if_exists, &orders.origin, &origin, &status))
                 .transpose()?
             {
@@ -178,10 +117,10 @@ impl Backend for Local {
                 }
                 Some(Collision::Replace) => self.store.mark_deleted(&status.uid).await?,
                 Some(Collision::Rename) | None => {
-                    orders = self.orders(plan, &render::renamed(&plan.name, &unique_id()))?;
+                    orders = self.orders(plan, &render::renamed(&name, &unique_id()))?;
                     submitted
                         .warnings
-                        .push(format!("job {:?} is still active, so this one is named {}", plan.name, orders.job.name));
+                        .push(format!("job {:?} is still active, so this one is named {}", name, orders.job.name));
                 }
             }
         }

@@ -29,6 +29,12 @@ pub const SETTINGS: &[(Definition, &str)] = &[
         "The kubeconfig file. The default is `KUBECONFIG`, then `~/.kube/config`, then the pod's own account",
     ),
     setting("context", Shape::Text, "", "The kubeconfig context"),
+    setting(
+        "cluster",
+        Shape::Text,
+        "",
+        "The cluster or region, of those under `[clusters]`; `auto` picks one for each job",
+    ),
     setting("local", Shape::Switch, "false", "Run jobs on this machine"),
     setting("profile", Shape::List, "", "Profiles that always apply"),
     setting("namespace_variable", Shape::Text, "", "A second variable that tells the container its namespace"),

@@ -1,7 +1,9 @@
 //! One source of settings: a file, a profile, the environment or the flags.
 
+use super::Cluster;
 use super::catalogue::definitions;
 use crate::files;
+use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -23,6 +25,7 @@ pub struct Entry {
 pub struct File {
     pub entries: Vec<Entry>,
     pub profiles: BTreeMap<String, Vec<Entry>>,
+    pub clusters: Vec<Cluster>,
 }
 
 fn definition(key: &str, trust: Scope) -> Result<&'static Definition, InputError> {
@@ -90,6 +93,15 @@ pub fn from_file(path: &Path, trust: Scope) -> Result<File, InputError> {
             let entries = entries(table, path, trust, &format!("profile {name} in {}", path.display()));
             file.profiles.insert(name.clone(), entries.map_err(|error| error.within(format_args!("profile {name}")))?);
         }
+        for (name, table) in sections(&mut table, "clusters")? {
+            if trust == Scope::Project {
+                return Err(untrusted("name clusters"));
+            }
+            let cluster = Cluster::deserialize(table)
+                .map_err(|error| InputError::new(format!("cluster {name}: {}", error.message())))?;
+            let kubeconfig = cluster.kubeconfig.as_deref().map(|text| anchored(text, path));
+            file.clusters.push(Cluster { name, kubeconfig, ..cluster });
+        }
         file.entries = entries(table, path, trust, &path.display().to_string())?;
         Ok(file)
     };
@@ -129,13 +141,15 @@ fn entries(table: toml::Table, path: &Path, trust: Scope, origin: &str) -> Resul
 }
 
 /// A path in a file is relative to that file, or to the home folder after `~/`.
+fn anchored(text: &str, file: &Path) -> String {
+    let in_home = text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| file.with_file_name("").join(text)).to_string_lossy().into_owned()
+}
+
 fn anchor_paths(value: &mut Value, file: &Path) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| anchor_paths(item, file)),
-        Value::String(text) => {
-            let in_home = text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-            *text = in_home.unwrap_or_else(|| file.with_file_name("").join(&*text)).to_string_lossy().into_owned();
-        }
+        Value::String(text) => *text = anchored(text, file),
         _ => {}
     }
 }

@@ -68,7 +68,8 @@ impl SettingsBuilder {
         for (key, text) in &self.overrides {
             entries.push(layer::from_text(key, text, format!("--{key}"))?);
         }
-        Settings::from_entries(entries, explicit_from, notices, self.supervisor)
+        let clusters = files.into_iter().flat_map(|file| file.clusters).collect();
+        Settings::from_entries(entries, explicit_from, clusters, notices, self.supervisor)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Settings, from the flags, the environment and the config files.
 
 mod catalogue;
+mod clusters;
 mod layer;
 mod load;
 
 pub use catalogue::SETTINGS;
+pub(crate) use clusters::{Cluster, Target};
 pub use load::SettingsBuilder;
 
 use crate::error::{Error, Result};
@@ -24,6 +26,9 @@ pub struct Settings {
     pub(crate) notices: Notices,
     pub(crate) supervisor: Option<Vec<PathBuf>>,
     pub(crate) job_defaults: JobSpec,
+    /// The part of those that the caller's own profiles give, which applies to manifests too.
+    pub(crate) chosen_options: JobSpec,
+    pub(crate) clusters: Vec<Cluster>,
     pub(crate) namespace: Option<String>,
     pub(crate) timeouts: Timeouts,
     pub(crate) retention: Retention,
@@ -87,13 +92,24 @@ impl Settings {
 
     fn from_entries(
         entries: Vec<Entry>,
-        _explicit_from: usize,
+        explicit_from: usize,
+        clusters: Vec<Cluster>,
         notices: Notices,
         supervisor: Option<Vec<PathBuf>>,
     ) -> Result<Self> {
-        let job_defaults = job_options(&entries)?;
+        let (job_defaults, chosen_options) = (job_options(&entries)?, job_options(&entries[explicit_from..])?);
         let (timeouts, retention) = Default::default();
-        let mut settings = Self { entries, notices, supervisor, job_defaults, namespace: None, timeouts, retention };
+        let mut settings = Self {
+            entries,
+            notices,
+            supervisor,
+            job_defaults,
+            chosen_options,
+            clusters,
+            namespace: None,
+            timeouts,
+            retention,
+        };
         let timeout = |field| {
             let positive = |text: &str| match duration::parse(text)? {
                 Duration::ZERO => Err(InputError::expected(text, "longer than zero")),
@@ -114,6 +130,7 @@ impl Settings {
         settings.namespace = settings.parsed("namespace", |template| names::namespace(template, login().as_deref()))?;
         settings.parsed("namespace_variable", |name| names::variable(name).map(drop))?;
         settings.parsed("azure_pod_identity", |name| names::label_value(name).map(drop))?;
+        settings.target()?;
         Ok(settings)
     }
 
@@ -144,8 +161,15 @@ impl Settings {
         })
     }
 
+    /// Whether a flag sets this.
+    pub(crate) fn is_flag(&self, field: &str) -> bool {
+        self.sources(field).any(|entry| entry.origin.starts_with("--"))
+    }
+
+    /// A flag that names a cluster wins over a setting that says `local`.
     pub(crate) fn is_local(&self) -> bool {
         self.text("local").as_deref() == Some("true")
+            && (self.is_flag("local") || !(self.is_flag("cluster") || self.is_flag("context")))
     }
 
     pub(crate) fn state_dir(&self) -> Option<PathBuf> {
@@ -192,6 +216,7 @@ impl Settings {
                 described.push(setting(folder.or_else(|| self.text(definition.field)), "default"));
             }
         }
+        described.extend(self.clusters.iter().map(Cluster::describe));
         described
     }
 }

@@ -30,6 +30,8 @@ use towline_core::status::{JobStatus, Kind};
 pub struct Origin {
     pub key: Option<String>,
     pub work: Option<String>,
+    /// What `rerun` starts from once the cluster has deleted the job.
+    pub recipe: Option<serde_json::Value>,
 }
 
 /// A job in the index.
@@ -139,6 +141,12 @@ impl Store {
     /// A job's journal, to read.
     pub fn existing_journal(&self, uid: &str) -> Option<Journal> {
         self.index.as_ref().and_then(|_| Journal::read_only(&self.journal_path(uid, "log")).ok())
+    }
+
+    /// The state that a job's journal has saved so far.
+    pub fn saved(&self, uid: &str) -> Option<frame::Saved> {
+        let mut journal = self.existing_journal(uid)?;
+        journal.catch_up().ok().map(|()| std::mem::take(&mut journal.saved))
     }
 
     /// Notes a job's status. An outcome is never replaced by an earlier state.

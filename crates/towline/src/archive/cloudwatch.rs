@@ -1,0 +1,84 @@
+//! Reads a CloudWatch log group.
+
+use super::{Shipped, Wanted};
+use crate::kubernetes::with_causes;
+use crate::settings::{Cluster, Timeouts};
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_cloudwatchlogs::error::ProvideErrorMetadata;
+use aws_sdk_cloudwatchlogs::types::OrderBy;
+use aws_sdk_cloudwatchlogs::{Client, config::Region};
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use jiff::Timestamp;
+use std::collections::HashSet;
+
+/// CloudWatch can be this late to update a stream's time of its last event.
+const STREAM_LAG_MILLISECONDS: i64 = 2 * 3_600_000;
+const STREAMS_IN_A_REQUEST: usize = 100;
+
+fn reason(error: impl ProvideErrorMetadata + std::error::Error) -> String {
+    error.message().map_or_else(|| with_causes(&error), str::to_owned)
+}
+
+async fn connect(cluster: &Cluster, timeouts: Timeouts) -> Client {
+    let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+    let limits = TimeoutConfig::builder()
+        .connect_timeout(timeouts.connect)
+        .operation_attempt_timeout(timeouts.request * 4)
+        .build();
+    let loader = aws_config::from_env().http_client(http).timeout_config(limits);
+    Client::new(
+        &cluster.region.iter().fold(loader, |loader, region| loader.region(Region::new(region.clone()))).load().await,
+    )
+}
+
+/// The streams that are named after one of the job's pods.
+async fn streams(client: &Client, group: &str, job: &Wanted, start: i64) -> Result<Vec<String>, String> {
+    let newest_first =
+        client.describe_log_streams().log_group_name(group).order_by(OrderBy::LastEventTime).descending(true);
+    let (mut streams, mut names) = (newest_first.into_paginator().items().send(), Vec::new());
+    while let Some(stream) = streams.try_next().await.map_err(reason)? {
+        if stream.last_event_timestamp.is_some_and(|last| last < start - STREAM_LAG_MILLISECONDS) {
+            break;
+        }
+        names.extend(stream.log_stream_name.filter(|name| job.owns_stream(name)));
+    }
+    Ok(names)
+}
+
+/// Events that may be the job's: those that mention its name, and those in its pods' streams.
+pub async fn events(
+    cluster: &Cluster,
+    group: &str,
+    job: &Wanted,
+    start: Timestamp,
+    timeouts: Timeouts,
+) -> Result<Vec<Shipped>, String> {
+    let (client, start) = (connect(cluster, timeouts).await, start.as_millisecond().max(0));
+    let search = client.filter_log_events().log_group_name(group).start_time(start);
+    // Without the right to list streams, the search by name still finds all that has an envelope.
+    let streams = streams(&client, group, job, start)
+        .await
+        .inspect_err(|error| tracing::debug!("no streams: {error}"))
+        .unwrap_or_default();
+    let by_stream =
+        streams.chunks(STREAMS_IN_A_REQUEST).map(|names| search.clone().set_log_stream_names(Some(names.to_vec())));
+    let (mut events, read_whole): (Vec<Shipped>, HashSet<_>) = (Vec::new(), streams.iter().collect());
+    for (request, is_by_name) in by_stream
+        .map(|request| (request, false))
+        .chain([(search.clone().filter_pattern(format!("\"{}\"", job.name)), true)])
+    {
+        let mut pages = request.into_paginator().send();
+        while let Some(page) = pages.try_next().await.map_err(reason)? {
+            let shipped = page.events.into_iter().flatten().filter_map(|event| {
+                Some(Shipped {
+                    stream: event.log_stream_name?,
+                    time: Timestamp::from_millisecond(event.timestamp?).ok()?,
+                    message: event.message?,
+                })
+            });
+            events.extend(shipped.filter(|event| !is_by_name || !read_whole.contains(&event.stream)));
+        }
+    }
+    events.sort_by_key(|event| event.time);
+    Ok(events)
+}
