@@ -12,8 +12,9 @@ mod signals;
 use clap::Parser;
 use std::ffi::OsString;
 
-/// Runs the command with these arguments, and gives its exit code.
-pub fn main(arguments: Vec<OsString>) -> i32 {
+/// Runs the command with these arguments, and gives its exit code. `itself` is the command line that
+/// starts this program again, to supervise a local job.
+pub fn main(arguments: Vec<OsString>, itself: Vec<std::path::PathBuf>) -> i32 {
     let cli = match cli::Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => {
@@ -21,7 +22,7 @@ pub fn main(arguments: Vec<OsString>) -> i32 {
             return error.exit_code();
         }
     };
-    match runtime::run(commands::execute(cli)) {
+    match runtime::run(commands::execute(cli, itself)) {
         Ok(code) => code,
         Err(error) => {
             eprintln!("error: cannot start: {error}");

@@ -7,6 +7,8 @@ use towline::{Client, Error, JobHandle, Settings};
 pub struct Session {
     pub global: Global,
     pub console: Console,
+    /// The command line that starts this program.
+    pub itself: Vec<std::path::PathBuf>,
 }
 
 impl Session {
@@ -24,8 +26,8 @@ impl Session {
         for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
             settings = settings.set(key, value);
         }
-        if let Ok(program) = std::env::current_exe() {
-            settings = settings.supervisor(vec![program, "supervise".into()]);
+        if !self.itself.is_empty() {
+            settings = settings.supervisor([&self.itself[..], &["supervise".into()]].concat());
         }
         let console = self.console.clone();
         settings.on_notice(move |notice| console.notice(notice)).load()

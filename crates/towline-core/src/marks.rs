@@ -14,3 +14,5 @@ pub const STOP: &str = "towline.dev/stop";
 pub const MAIN_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// The start of the name of a Secret that carries `--secret`.
 pub const SECRET_PREFIX: &str = "towline-env";
+/// Annotation: the caller's own related resources, so that every observer's events have them.
+pub const RELATED: &str = "towline.dev/related";

@@ -161,6 +161,22 @@ pub struct Gap {
     pub cause: String,
 }
 
+impl std::fmt::Display for Gap {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let place = if self.pod.is_empty() {
+            format!("job {}", self.job)
+        } else {
+            format!("[{}] [{}]", self.pod, self.container)
+        };
+        let certainty = if self.certain { "gap" } else { "possible gap" };
+        write!(
+            formatter,
+            "{certainty} in the output of {place} from {:.3} to {:.3}: {}",
+            self.from, self.to, self.cause
+        )
+    }
+}
+
 impl Gap {
     #[doc(hidden)]
     pub fn new(source: &Source, from: Timestamp, to: Timestamp, certain: bool, cause: &str) -> Self {

@@ -63,6 +63,14 @@ job_options! {
         sidecars: Text, Project, "ACTION", "When the main container ends: wait for the others (the default) or stop them";
         create_namespace: Switch, Project, "", "Create the namespace if it is missing";
     }
+    "Pod" {
+        restart_policy: Text, User, "POLICY", "Never (the default) tries again in a new pod, OnFailure in the same one";
+        dns_policy: Text, User, "POLICY", "ClusterFirst, ClusterFirstWithHostNet, Default or None";
+        share_process_namespace: Switch, User, "", "Let the pod's containers see each other's processes";
+    }
+    "Events" {
+        related: List, User, "ROLE=NAME", "Add a related resource to each of the job's events";
+    }
     "Manifests" {
         filename: List, Call, "PATH", "Run the manifests in a file, in a folder, or on stdin (-)";
         from: Text, Call, "KIND/NAME", "Run a copy of cronjob/NAME, job/NAME or pod/NAME";

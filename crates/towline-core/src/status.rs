@@ -272,6 +272,11 @@ impl Verdict {
         Self { state, exit_code, reason: Some(reason), message: Some(message.into()), hint: None }
     }
 
+    /// The end of a job that someone cancelled through Towline.
+    pub fn cancelled() -> Self {
+        Self::new(State::Cancelled, Reason::Cancelled, "the job was cancelled")
+    }
+
     /// A failure.
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
         Self::new(State::Failed, reason, message)

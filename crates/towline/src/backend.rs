@@ -113,8 +113,21 @@ pub trait Backend: Send + Sync {
     /// Records the job until it is as far as `reach` asks.
     async fn follow(&self, recorder: &mut Recorder, reach: Reach) -> Result<()>;
 
-    /// Removes the job and waits until nothing of it runs. An unfinished one ends with `verdict`.
-    async fn remove(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()>;
+    /// Orders the job's removal. An unfinished one ends with `verdict`.
+    async fn begin_removal(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()>;
+
+    /// Waits until nothing of the job runs.
+    async fn await_removal(&self, job: &JobRef) -> Result<()>;
+
+    async fn remove(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
+        self.begin_removal(job, verdict).await?;
+        self.await_removal(job).await
+    }
+
+    /// The job as the cluster has it.
+    async fn raw_object(&self, _job: &JobRef) -> Option<serde_json::Value> {
+        None
+    }
 
     /// Whether jobs write their own journals, so that nobody can follow one in its writer's place.
     fn records_itself(&self) -> bool {

@@ -2,11 +2,11 @@
 //! exit code, and a plain reason when it waits or fails.
 //!
 //! ```no_run
-//! # async fn example() -> Result<(), towline::Error> {
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = towline::Client::connect().await?;
-//! let job = client.submit(towline::JobSpec::new(["echo", "hello"]).image("busybox:1.35")).await?;
-//! let status = job.wait().await?;
-//! println!("{} with exit code {:?}", status.state, status.exit_code);
+//! let spec = towline::JobSpec::new(["echo", "hello"]).image("busybox:1.35");
+//! let status = client.run(spec).await?.check()?;
+//! println!("{} took {:?} seconds", status.name, status.duration_seconds);
 //! # Ok(()) }
 //! ```
 
@@ -15,6 +15,7 @@ mod backend;
 mod client;
 mod embedded;
 mod error;
+mod executor;
 mod files;
 mod kubernetes;
 mod local;
@@ -22,14 +23,18 @@ mod notices;
 mod plan;
 mod recorder;
 mod settings;
+mod sink;
 mod store;
 mod task;
 
+pub use client::{CallbackError, JobFailed, Launcher, Outcome, OwnedLine};
 pub use client::{Check, Client, DryRun, Follow, JobHandle, ListOptions, Listing, Submission, Update, Updates};
 pub use error::{Error, ErrorKind};
+pub use executor::{Executor, ExecutorOptions, KnownTask, Phase, Task, TaskEvent};
 #[doc(hidden)]
 pub use local::supervise;
 pub use settings::{Setting, Settings, SettingsBuilder};
+pub use sink::Sink;
 pub use store::{PruneOptions, Pruned};
 pub use towline_core::JobSpec;
 pub use towline_core::event::{Event, EventData};

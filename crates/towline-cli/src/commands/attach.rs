@@ -1,11 +1,10 @@
 //! `towline attach`.
 
 use super::result_file::ResultFile;
-use super::stream::{self, LineFlags, Show, WaitFlags};
+use super::stream::{self, LineFlags, Show, SinkFlags, WaitFlags};
 use crate::exit;
 use crate::session::Session;
 use clap::Args;
-use towline::Follow;
 
 #[derive(Debug, Args)]
 pub struct Attach {
@@ -18,6 +17,8 @@ pub struct Attach {
     lines: LineFlags,
     #[command(flatten)]
     wait: WaitFlags,
+    #[command(flatten)]
+    sinks: SinkFlags,
 }
 
 impl Attach {
@@ -27,15 +28,19 @@ impl Attach {
             Ok(file) => file,
             Err(error) => return refuse(error, ResultFile::default()),
         };
-        let jobs = match async { session.find(&session.client().await?, &self.name).await }.await {
-            Ok(job) => [job],
+        let finding = async {
+            let client = session.client().await?;
+            Ok((self.sinks.follow(&client)?, [session.find(&client, &self.name).await?]))
+        };
+        let (follow, jobs) = match finding.await {
+            Ok(found) => found,
             Err(error) => return refuse(error, result_file),
         };
         result_file.clear();
         let followed = stream::follow(
             session,
             &jobs,
-            &self.wait.follow(Follow::default().until_main_ends(self.sidecars.as_deref() == Some("stop"))),
+            &self.wait.follow(follow.until_main_ends(self.sidecars.as_deref() == Some("stop"))),
             self.lines,
             Show::Everything,
         )

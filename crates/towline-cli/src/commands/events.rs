@@ -1,5 +1,6 @@
 //! `towline events`.
 
+use super::stream::SinkFlags;
 use crate::cli::parse_duration;
 use crate::console::printable;
 use crate::session::Session;
@@ -8,7 +9,7 @@ use futures::stream::SelectAll;
 use futures::{StreamExt, TryStreamExt};
 use std::collections::HashSet;
 use std::time::Duration;
-use towline::{Client, Error, ErrorKind, Event, Follow, JobHandle, ListOptions, Update};
+use towline::{Client, Error, ErrorKind, Event, Follow, JobHandle, ListOptions, Sink, Update};
 
 /// How often a namespace is searched for new jobs.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,9 +27,14 @@ pub struct Events {
     /// Stop following after this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    sinks: SinkFlags,
 }
 
-fn print(session: &Session, event: &Event) {
+async fn emit(session: &Session, sinks: &[Sink], event: &Event) {
+    for sink in sinks {
+        sink.send(event).await;
+    }
     if session.is_structured() {
         return session.print_item(event);
     }
@@ -46,18 +52,21 @@ fn event_of(update: Update) -> Option<Event> {
 impl Events {
     pub async fn execute(self, session: &Session) -> Result<(), Error> {
         let timeout = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX));
-        tokio::select! {
-            printed = self.print_all(session) => printed,
+        let client = session.client().await?;
+        let sinks = self.sinks.open(&client)?;
+        let printed = tokio::select! {
+            printed = self.print_all(session, &client, &sinks) => printed,
             () = timeout => Ok(()),
             () = session.console.stdout_failed() => Ok(()),
-        }
+        };
+        futures::future::join_all(sinks.iter().map(Sink::flush)).await;
+        printed
     }
 
-    async fn print_all(&self, session: &Session) -> Result<(), Error> {
-        let client = session.client().await?;
+    async fn print_all(&self, session: &Session, client: &Client, sinks: &[Sink]) -> Result<(), Error> {
         let jobs = match &self.name {
-            Some(name) => vec![session.find(&client, name).await?],
-            None => all_jobs(&client, true).await?,
+            Some(name) => vec![session.find(client, name).await?],
+            None => all_jobs(client, true).await?,
         };
         let mut past = Vec::new();
         for job in &jobs {
@@ -82,9 +91,11 @@ impl Events {
                 .map(|position| position + 1)
                 .ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no event {id:?} to start after")))
         })?;
-        past[skipped..].iter().for_each(|(_, event)| print(session, event));
+        for (_, event) in &past[skipped..] {
+            emit(session, sinks, event).await;
+        }
         if self.follow {
-            self.print_new(session, &client, jobs, past.into_iter().map(|(_, event)| event.id).collect()).await
+            self.print_new(session, client, sinks, jobs, past.into_iter().map(|(_, event)| event.id).collect()).await
         } else {
             Ok(())
         }
@@ -94,6 +105,7 @@ impl Events {
         &self,
         session: &Session,
         client: &Client,
+        sinks: &[Sink],
         mut jobs: Vec<JobHandle>,
         mut printed: HashSet<String>,
     ) -> Result<(), Error> {
@@ -104,7 +116,9 @@ impl Events {
             updates.extend(new.map(|job| job.updates(Follow::default().without_logs())));
             tokio::select! {
                 Some(update) = updates.next() => {
-                    event_of(update?).filter(|event| printed.insert(event.id.clone())).iter().for_each(|event| print(session, event));
+                    if let Some(event) = event_of(update?).filter(|event| printed.insert(event.id.clone())) {
+                        emit(session, sinks, &event).await;
+                    }
                 }
                 _ = discovery.tick(), if self.name.is_none() => jobs = all_jobs(client, false).await.unwrap_or_default(),
                 else => return Ok(()),

@@ -29,7 +29,7 @@ use towline::Error;
 /// How long a signal leaves for the last words, in case the terminal is stuck.
 const LAST_WORDS: Duration = Duration::from_millis(300);
 
-pub async fn execute(cli: Cli) -> i32 {
+pub async fn execute(cli: Cli, itself: Vec<std::path::PathBuf>) -> i32 {
     if matches!(cli.command, Command::Supervise) {
         return towline::supervise().await.map_or(exit::FAILURE, |()| 0);
     }
@@ -37,7 +37,7 @@ pub async fn execute(cli: Cli) -> i32 {
         log_requests();
     }
     let mut signals = Signals::listen();
-    let session = Session { console: Console::open(&cli.global), global: cli.global };
+    let session = Session { console: Console::open(&cli.global), global: cli.global, itself };
     let reports_on_jobs =
         matches!(cli.command, Command::Run(_) | Command::Rerun(_) | Command::Attach(_) | Command::Wait(_));
     let ending = match cli.command {

@@ -1,7 +1,7 @@
 //! `towline run`.
 
 use super::result_file::ResultFile;
-use super::stream::{self, LineFlags, Show, WaitFlags};
+use super::stream::{self, LineFlags, Show, SinkFlags, WaitFlags};
 use crate::console::job::address;
 use crate::exit;
 use crate::job_flags::JobFlags;
@@ -33,6 +33,8 @@ pub struct Run {
     lines: LineFlags,
     #[command(flatten)]
     pub(super) wait: WaitFlags,
+    #[command(flatten)]
+    sinks: SinkFlags,
 }
 
 impl Run {
@@ -40,15 +42,17 @@ impl Run {
         let spec = &self.job.0;
         let flags = [
             (spec.start_timeout.is_some(), "--start-timeout"),
+            (!self.sinks.sink.is_empty(), "--sink"),
             (spec.sidecars.as_deref() == Some("stop"), "--sidecars stop"),
         ];
         flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag)
     }
 
     /// Starts the jobs, or prints them if this is a dry run.
-    pub(super) async fn start(&self, session: &Session) -> Result<Option<Submission>, Error> {
+    pub(super) async fn start(&self, session: &Session) -> Result<Option<(Submission, Follow)>, Error> {
         let (client, spec) = (session.client().await?, self.job.0.clone());
         let Some(checker) = self.dry_run else {
+            let follow = self.wait.follow(self.sinks.follow(&client)?);
             let submission = client.apply(spec).await?;
             submission.warnings.iter().for_each(|warning| session.console.warn(warning));
             let is_job = |resource: &&String| resource.starts_with("job/") || resource.starts_with("pod/");
@@ -57,7 +61,7 @@ impl Run {
                 .iter()
                 .filter(|resource| !is_job(resource))
                 .for_each(|resource| session.console.info(format!("applied {resource}")));
-            return Ok(Some(submission));
+            return Ok(Some((submission, follow)));
         };
         let objects = client
             .dry_run(spec, if matches!(checker, Checker::Server) { DryRun::Server } else { DryRun::Client })
@@ -85,8 +89,8 @@ impl Run {
                 code = signals.next() => if signal.replace(code).is_some() { return Err(code) },
             }
         };
-        let jobs = match started {
-            Ok(Some(submission)) if !submission.jobs.is_empty() => submission.jobs,
+        let (jobs, follow) = match started {
+            Ok(Some((submission, follow))) if !submission.jobs.is_empty() => (submission.jobs, follow),
             Ok(_) => return Ok(signal.unwrap_or(0)),
             Err(error) => return Ok(signal.into_iter().fold(refuse(error, result_file), |_, signal| signal)),
         };
@@ -95,7 +99,6 @@ impl Run {
             let verb = if job.is_new() { "created" } else { "following the existing" };
             session.console.info(format!("{verb} job {}", address(job.kind(), job.name())));
         }
-        let follow = self.wait.follow(Follow::default());
         let mut following = pin!(stream::follow(session, &jobs, &follow, self.lines, Show::Everything));
         let code = match signal {
             Some(code) => code,

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
-use towline::{Error, Follow, JobHandle, JobStatus, State, Update, Updates};
+use towline::{Client, Error, Follow, JobHandle, JobStatus, Sink, State, Update, Updates};
 
 #[derive(Debug, Clone, Copy, Default, Args)]
 #[command(next_help_heading = "Output")]
@@ -36,6 +36,24 @@ pub struct WaitFlags {
     /// Stop waiting after this long, and leave the job as it is
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Events")]
+pub struct SinkFlags {
+    /// Send events to a JSON Lines file, an HTTP URL, or `prefect+` and a Prefect API's URL
+    #[arg(long, value_name = "URL")]
+    pub sink: Vec<String>,
+}
+
+impl SinkFlags {
+    pub fn open(&self, client: &Client) -> Result<Vec<Sink>, Error> {
+        self.sink.iter().map(|url| client.sink(url)).collect()
+    }
+
+    pub fn follow(&self, client: &Client) -> Result<Follow, Error> {
+        Ok(self.open(client)?.into_iter().fold(Follow::default(), Follow::sink))
+    }
 }
 
 impl WaitFlags {
@@ -107,7 +125,7 @@ pub async fn display(session: &Session, streams: Vec<Updates>, lines: LineFlags,
                 crate::runtime::pace_by(&output);
             }
             Ok(Update::Gap(gap)) if show != Show::Outcomes => {
-                console.gap(&gap);
+                console.warn(&gap.to_string());
                 if structure.is_some() {
                     let mut item = json!({"type": "gap"});
                     item.as_object_mut()

@@ -18,10 +18,12 @@ pub struct Submit {
 impl Submit {
     pub async fn execute(self, session: &Session) -> Result<(), Error> {
         let result_file = ResultFile::prepare(self.run.wait.result_file.as_deref())?;
-        let Some(Submission { jobs, resources, warnings, .. }) = self.run.start(session).await? else { return Ok(()) };
+        let Some((Submission { jobs, resources, warnings, .. }, _)) = self.run.start(session).await? else {
+            return Ok(());
+        };
         let unenforced = self.run.needs_a_follower().filter(|_| !jobs.is_empty());
         let unenforced: Vec<_> = unenforced
-            .map(|flag| format!("{flag} has no effect with submit, since only `towline run` stays to enforce it"))
+            .map(|flag| format!("{flag} has no effect with submit, since only `towline run` stays with the job"))
             .collect();
         unenforced.iter().for_each(|warning| session.console.warn(warning));
         for job in &jobs {

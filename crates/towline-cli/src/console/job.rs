@@ -3,7 +3,7 @@
 use super::table::age;
 use super::{Console, ERROR, WARNING};
 use std::time::Duration;
-use towline::{Gap, JobStatus, Kind, State};
+use towline::{JobStatus, Kind, State};
 use towline_core::syntax::duration;
 
 /// A job's name as the commands take it.
@@ -52,16 +52,6 @@ impl Narrator {
 }
 
 impl Console {
-    pub fn gap(&self, gap: &Gap) {
-        let place =
-            if gap.pod.is_empty() { format!("job {}", gap.job) } else { format!("[{}] [{}]", gap.pod, gap.container) };
-        let certainty = if gap.certain { "gap" } else { "possible gap" };
-        self.warn(&format!(
-            "{certainty} in the output of {place} from {:.3} to {:.3}: {}",
-            gap.from, gap.to, gap.cause
-        ));
-    }
-
     pub fn outcome(&self, status: &JobStatus) {
         let detail = status.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
         if status.state == State::Succeeded {

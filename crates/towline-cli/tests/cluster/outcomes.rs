@@ -204,7 +204,10 @@ fn detaching_and_hanging_up_leave_the_job_running() {
     let mut run = ns.start(&format!("run --name kept --on-interrupt detach -- echo up; {AWAIT_RELEASE}; exit 6"));
     run.await_stdout("up").signal(Signal::INT).finish().exits(130).says("towline attach kept");
     ns.start("attach kept").await_stdout("up").signal(Signal::TERM).finish().exits(143);
-    ns.start("run --name other -- echo up; sleep 600").await_stdout("up").signal(Signal::HUP).finish();
+    // The tests themselves may run with hangups ignored.
+    let mut other = ns.program("env");
+    other.args(["--default-signal=HUP", "towline"]).args(words("run --name other -- echo up; sleep 600"));
+    Running::start(&mut other).await_stdout("up").signal(Signal::HUP).finish();
     assert_eq!(ns.show("other")["state"], "running");
     ns.release("kept");
     ns.towline("wait kept").exits(6).prints("");

@@ -142,10 +142,20 @@ pub fn apply(object: &mut Value, spec: &JobSpec, context: &Context) -> Result<()
             put(target, &["metadata", "annotations", flag("annotation", key, names::label_key)?], value);
         }
     }
-    lifetime::apply(object, spec)?;
+    if !spec.related.is_empty() {
+        put(object, &["metadata", "annotations", marks::RELATED], json!(related(spec)?).to_string());
+    }
     let pod = pod_template(object);
     pod::apply(entry(pod, &["spec"]), spec)?;
-    container::apply(pod, spec, context)
+    container::apply(pod, spec, context)?;
+    lifetime::apply(object, spec)
+}
+
+/// The roles and names that `spec` adds to the job's events.
+pub fn related(spec: &JobSpec) -> Result<Vec<(String, String)>, InputError> {
+    let read =
+        |text| names::pair(text).and_then(|(role, name)| Ok((names::short_name(role)?.to_owned(), name.to_owned())));
+    spec.related.iter().map(|text| flag("related", text, read)).collect()
 }
 
 /// Adds the labels of `spec` to any object.

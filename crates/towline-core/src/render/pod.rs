@@ -3,7 +3,7 @@
 use super::flag;
 use super::json::{add, list, put};
 use crate::syntax::placement::{Requirement, toleration};
-use crate::syntax::{duration, names};
+use crate::syntax::{choice, duration, names};
 use crate::{InputError, JobSpec};
 use serde_json::{Value, json};
 
@@ -42,6 +42,16 @@ pub fn apply(pod: &mut Value, spec: &JobSpec) -> Result<(), InputError> {
     }
     if let Some(name) = &spec.service_account {
         put(pod, &["serviceAccountName"], flag("service-account", name, names::object_name)?);
+    }
+    if let Some(policy) = &spec.restart_policy {
+        put(pod, &["restartPolicy"], flag("restart-policy", policy, |policy| choice(policy, &["Never", "OnFailure"]))?);
+    }
+    if let Some(policy) = &spec.dns_policy {
+        let policies = ["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"];
+        put(pod, &["dnsPolicy"], flag("dns-policy", policy, |policy| choice(policy, &policies))?);
+    }
+    if let Some(is_shared) = spec.share_process_namespace {
+        put(pod, &["shareProcessNamespace"], is_shared);
     }
     if let Some(group) = spec.fs_group {
         put(pod, &["securityContext", "fsGroup"], group);

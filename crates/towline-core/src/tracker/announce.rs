@@ -115,6 +115,12 @@ impl Tracker {
         let id = derived_id(&format!("{} {kind} {occurrence}", field("uid")));
         let runner = self.meta().and_then(|meta| meta.runner.as_deref()).unwrap_or_default();
         related.push(fields([("role", "runner"), ("name", "towline"), ("uid", runner)]));
+        related.extend(
+            self.meta()
+                .iter()
+                .flat_map(|meta| &meta.related)
+                .map(|(role, name)| fields([("role", role), ("name", name)])),
+        );
         let job = &self.subject;
         let source =
             format!("/towline/namespaces/{}/{}s/{}", job.namespace, job.kind.to_string().to_lowercase(), job.name);

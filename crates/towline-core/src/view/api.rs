@@ -93,6 +93,11 @@ impl From<Metadata> for Meta {
             submission: metadata.annotations.remove(marks::SUBMISSION),
             work: metadata.annotations.remove(marks::WORK),
             key: metadata.annotations.remove(marks::KEY),
+            related: metadata
+                .annotations
+                .get(marks::RELATED)
+                .and_then(|text| serde_json::from_str(text).ok())
+                .unwrap_or_default(),
             stop: metadata.annotations.get(marks::STOP).and_then(|text| serde_json::from_str(text).ok()),
         }
     }

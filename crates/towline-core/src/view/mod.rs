@@ -39,6 +39,8 @@ pub struct Meta {
     pub key: Option<String>,
     /// See [`crate::marks::STOP`].
     pub stop: Option<Verdict>,
+    /// See [`crate::marks::RELATED`].
+    pub related: Vec<(String, String)>,
 }
 
 impl Meta {

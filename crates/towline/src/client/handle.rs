@@ -1,15 +1,21 @@
 //! One job, as its caller holds it.
 
 use super::service::{Found, Service};
-use super::{Follow, Update, Updates};
+use super::{Client, Follow, Outcome, OwnedLine, Update, Updates};
 use crate::backend::Started;
 use crate::error::{Error, ErrorKind, Result};
-use futures::StreamExt;
+use crate::notices::Notices;
+use crate::store::frame::Note;
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use tokio::time::Instant;
+use towline_core::event::Event;
 use towline_core::render::Lifetime;
-use towline_core::status::{JobStatus, Kind, Reason, State, Verdict};
+use towline_core::status::{JobStatus, Kind, Verdict};
 use towline_core::tracker::JobRef;
+
+const LAST_LINES: usize = 20;
 
 /// What the caller that created a job has asked to be enforced.
 #[derive(Debug, Clone, Copy)]
@@ -22,22 +28,30 @@ pub(super) struct Ownership {
 #[derive(Clone)]
 pub struct JobHandle {
     pub(super) service: Arc<dyn Service>,
-    pub(super) job: JobRef,
+    pub(crate) notices: Notices,
+    pub(crate) job: JobRef,
     pub(super) ownership: Option<Ownership>,
     is_history: bool,
     first_status: Option<JobStatus>,
 }
 
 impl JobHandle {
-    pub(super) fn found(service: Arc<dyn Service>, Found { job, is_history }: Found) -> Self {
-        Self { service, job, ownership: None, is_history, first_status: None }
+    pub(super) fn found(client: &Client, Found { job, is_history }: Found) -> Self {
+        Self {
+            service: client.service.clone(),
+            notices: client.notices.clone(),
+            job,
+            ownership: None,
+            is_history,
+            first_status: None,
+        }
     }
 
-    pub(super) fn submitted(service: Arc<dyn Service>, started: Started, lifetime: Lifetime) -> Self {
+    pub(super) fn submitted(client: &Client, started: Started, lifetime: Lifetime) -> Self {
         Self {
             ownership: started.is_new.then(|| Ownership { lifetime, since: Instant::now() }),
             first_status: Some(started.status.clone()),
-            ..Self::found(service, Found { job: (&started.status).into(), is_history: false })
+            ..Self::found(client, Found { job: (&started.status).into(), is_history: false })
         }
     }
 
@@ -104,15 +118,75 @@ impl JobHandle {
         Updates::start(self.clone(), follow)
     }
 
+    /// Its output from the first line to the last. A gap goes to the client's notices.
+    pub fn lines(&self) -> impl Stream<Item = Result<OwnedLine>> + Send + Unpin + use<> {
+        let notices = self.notices.clone();
+        let lines = self.updates(Follow::default()).map_ok(move |update| match update {
+            Update::Output(output) => output.lines().map(OwnedLine::from).collect(),
+            Update::Gap(gap) => {
+                notices.warn(gap.to_string());
+                Vec::new()
+            }
+            _ => Vec::new(),
+        });
+        lines.map_ok(|lines| stream::iter(lines).map(Ok)).try_flatten()
+    }
+
+    /// Its lifecycle events from the first to the last.
+    pub fn events(&self) -> impl Stream<Item = Result<Event>> + Send + Unpin + use<> {
+        let event = |update| if let Update::Event(event) = update { Some(*event) } else { None };
+        self.updates(Follow::default().without_logs()).try_filter_map(move |update| future::ok(event(update)))
+    }
+
     /// Waits for the job to end, through any outage, and stores its output meanwhile.
-    pub async fn wait(&self) -> Result<JobStatus> {
-        let mut updates = self.updates(Follow::default().quietly());
-        while let Some(update) = updates.next().await {
-            if let Update::Finished(status) = update? {
-                return Ok(*status);
+    pub async fn wait(&self) -> Result<Outcome> {
+        self.wait_with(Follow::default(), |_| {}).await
+    }
+
+    /// The same with a [`Follow::timeout`] or sinks, telling `progress` of each change of status.
+    pub async fn wait_with(&self, follow: Follow, mut progress: impl FnMut(&JobStatus) + Send) -> Result<Outcome> {
+        let (mut updates, mut last_lines) = (self.updates(follow.present_only(false)), VecDeque::new());
+        while let Some(update) = updates.try_next().await? {
+            match update {
+                Update::Output(output) => {
+                    let surplus = output.lines().count().saturating_sub(LAST_LINES);
+                    last_lines.extend(output.lines().skip(surplus).map(|line| line.text().into_owned()));
+                    last_lines.drain(..last_lines.len().saturating_sub(LAST_LINES));
+                }
+                Update::Gap(gap) => self.notices.warn(gap.to_string()),
+                Update::Status(status) => progress(&status),
+                Update::Finished(status) => {
+                    progress(&status);
+                    return Ok(Outcome { status: *status, last_lines: last_lines.into() });
+                }
+                _ => {}
             }
         }
         Err(self.lost_track())
+    }
+
+    pub(super) fn taken_over(self) -> Self {
+        let ownership =
+            Lifetime::of(&Default::default()).ok().map(|lifetime| Ownership { lifetime, since: Instant::now() });
+        Self { ownership, ..self }
+    }
+
+    pub(crate) async fn begin_cancel(&self) -> Result<()> {
+        self.service.begin_stop(&self.job, &Verdict::cancelled()).await
+    }
+
+    pub(crate) async fn raw_object(&self) -> Option<serde_json::Value> {
+        self.service.raw_object(&self.job).await
+    }
+
+    /// The events and the end that the store has.
+    pub(crate) fn recorded_updates(&self) -> Vec<Update> {
+        let update = |note| match note {
+            Note::Event(event) => Some(Update::Event(event)),
+            Note::Report(report) if report.status.state.is_final() => Some(Update::Finished(Box::new(report.status))),
+            _ => None,
+        };
+        self.service.recorded_notes(&self.job).into_iter().filter_map(update).collect()
     }
 
     pub(super) fn lost_track(&self) -> Error {
@@ -122,7 +196,7 @@ impl JobHandle {
     /// Ends the job for good, keeps its record and output, and waits for its pods to go.
     /// A job that has ended is left as it is.
     pub async fn cancel(&self) -> Result<()> {
-        self.service.stop(&self.job, &Verdict::new(State::Cancelled, Reason::Cancelled, "the job was cancelled")).await
+        self.service.stop(&self.job, &Verdict::cancelled()).await
     }
 
     /// Removes the job with its pods. Its record and output stay in the store.

@@ -74,7 +74,7 @@ impl Client {
             false => self.service.source_of_output(&found.job).map(|source| format!("this is from {source}")),
         };
         let mut source = origin.map(|message| Update::Notice(Notice::info(message)));
-        let mut updates = JobHandle::found(self.service.clone(), found).updates(follow.clone());
+        let mut updates = JobHandle::found(self, found).updates(follow.clone());
         let mut has_output = false;
         while let Some(update) = updates.next().await.transpose()? {
             has_output |= matches!(update, Update::Output(_));

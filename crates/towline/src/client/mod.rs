@@ -2,16 +2,20 @@
 
 mod filter;
 mod handle;
+mod launcher;
 mod logs;
 mod options;
+mod outcome;
 mod reports;
 mod service;
 mod updates;
 mod watchdog;
 
 pub use handle::JobHandle;
+pub use launcher::{CallbackError, Launcher};
 pub(crate) use options::Logs;
 pub use options::{DryRun, Follow, ListOptions};
+pub use outcome::{JobFailed, Outcome, OwnedLine};
 pub use reports::{Check, Listing, Submission};
 pub(crate) use service::{Archived, Found, Item, Items, Service};
 pub use updates::{Update, Updates};
@@ -20,7 +24,9 @@ use crate::backend::Submitted;
 use crate::embedded::Embedded;
 use crate::error::Result;
 use crate::notices::Notices;
+use crate::plan::Extras;
 use crate::settings::Settings;
+use crate::sink::Sink;
 use crate::store::{PruneOptions, Pruned};
 use std::sync::Arc;
 use towline_core::JobSpec;
@@ -46,7 +52,27 @@ impl Client {
 
     /// Starts a job. However requests are retried, it starts once.
     pub async fn submit(&self, spec: JobSpec) -> Result<JobHandle> {
-        let Submission { mut jobs, warnings, .. } = self.start(spec, true).await?;
+        self.submit_with(spec, Extras::default()).await
+    }
+
+    /// Starts a job, and waits for its end. A job that fails is an [`Outcome`], not an error.
+    pub async fn run(&self, spec: JobSpec) -> Result<Outcome> {
+        self.submit(spec).await?.wait().await
+    }
+
+    /// Opens a sink for [`Follow::sink`]: a JSON Lines file, an HTTP URL, or `prefect+` and a Prefect
+    /// API's URL. Events that it has not taken before are sent now. Call it within a Tokio runtime.
+    pub fn sink(&self, url: &str) -> Result<Sink> {
+        self.service.sink(url)
+    }
+
+    /// The handle of a job that this caller started before, and so may remove if it can never start.
+    pub(crate) fn owned(&self, job: towline_core::tracker::JobRef) -> JobHandle {
+        JobHandle::found(self, Found { job, is_history: false }).taken_over()
+    }
+
+    async fn submit_with(&self, spec: JobSpec, extras: Extras) -> Result<JobHandle> {
+        let Submission { mut jobs, warnings, .. } = self.start(spec, extras, true).await?;
         warnings.iter().for_each(|warning| self.notices.warn(warning));
         Ok(jobs.remove(0))
     }
@@ -54,29 +80,28 @@ impl Client {
     /// Like [`Self::submit`], for manifests with any number of jobs. All objects are checked first, then
     /// the supporting ones are applied, and then the Jobs and Pods are started.
     pub async fn apply(&self, spec: JobSpec) -> Result<Submission> {
-        self.start(spec, false).await
+        self.start(spec, Extras::default(), false).await
     }
 
-    async fn start(&self, spec: JobSpec, wants_one: bool) -> Result<Submission> {
-        let (Submitted { jobs, resources, warnings }, lifetime) = self.service.submit(spec, wants_one).await?;
-        let jobs =
-            jobs.into_iter().map(|started| JobHandle::submitted(self.service.clone(), started, lifetime)).collect();
+    async fn start(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<Submission> {
+        let (Submitted { jobs, resources, warnings }, lifetime) = self.service.submit(spec, extras, wants_one).await?;
+        let jobs = jobs.into_iter().map(|started| JobHandle::submitted(self, started, lifetime)).collect();
         Ok(Submission { jobs, resources, warnings })
     }
 
     /// The objects that [`Self::submit`] would create, with the values of Secrets left out.
     pub async fn dry_run(&self, spec: JobSpec, dry_run: DryRun) -> Result<Vec<serde_json::Value>> {
-        self.service.render(spec, dry_run).await
+        self.service.render(spec, Extras::default(), dry_run).await
     }
 
     /// Finds a job by `NAME`, `job/NAME`, `pod/NAME` or `cronjob/NAME`, in the cluster or else in the store.
     pub async fn job(&self, name: &str) -> Result<JobHandle> {
-        Ok(JobHandle::found(self.service.clone(), self.service.find(name).await?))
+        Ok(JobHandle::found(self, self.service.find(name).await?))
     }
 
     /// The handle of a job that [`Self::list`] gave.
     pub fn handle(&self, status: &JobStatus) -> JobHandle {
-        JobHandle::found(self.service.clone(), Found { job: status.into(), is_history: false })
+        JobHandle::found(self, Found { job: status.into(), is_history: false })
     }
 
     /// Lists jobs, oldest first.

@@ -65,6 +65,7 @@ pub(crate) enum Logs {
 pub struct Follow {
     pub(crate) present_only: bool,
     pub(crate) logs: Logs,
+    pub(crate) sinks: Vec<crate::Sink>,
     pub(crate) until_main_ends: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) tail: Option<usize>,
@@ -78,6 +79,12 @@ impl Follow {
     /// Gives what there is now, without waiting for the job to end.
     pub fn present_only(mut self, present_only: bool) -> Self {
         self.present_only = present_only;
+        self
+    }
+
+    /// Also sends each event to `sink`, which is flushed when the job ends. Each call adds one.
+    pub fn sink(mut self, sink: crate::Sink) -> Self {
+        self.sinks.push(sink);
         self
     }
 

@@ -3,6 +3,8 @@
 use super::{Check, DryRun, Follow, ListOptions, Listing};
 use crate::backend::Submitted;
 use crate::error::Result;
+use crate::plan::Extras;
+use crate::sink::Sink;
 use crate::store::frame::Note;
 use crate::store::{PruneOptions, Pruned};
 use async_trait::async_trait;
@@ -38,8 +40,8 @@ pub type Items = BoxStream<'static, Result<Item>>;
 #[async_trait]
 pub trait Service: Send + Sync {
     /// With `wants_one`, manifests that have no or several jobs are refused before anything is created.
-    async fn submit(&self, spec: JobSpec, wants_one: bool) -> Result<(Submitted, Lifetime)>;
-    async fn render(&self, spec: JobSpec, dry_run: DryRun) -> Result<Vec<serde_json::Value>>;
+    async fn submit(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<(Submitted, Lifetime)>;
+    async fn render(&self, spec: JobSpec, extras: Extras, dry_run: DryRun) -> Result<Vec<serde_json::Value>>;
     async fn find(&self, name: &str) -> Result<Found>;
     async fn report(&self, job: &JobRef) -> Result<Report>;
     async fn recent_events(&self, status: &JobStatus) -> Result<Vec<String>>;
@@ -52,6 +54,12 @@ pub trait Service: Send + Sync {
     async fn items(&self, job: &JobRef, follow: &Follow) -> Result<Items>;
     /// Ends an unfinished job with `verdict`, keeping its record and output.
     async fn stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()>;
+    /// Orders the same, and does not wait.
+    async fn begin_stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()>;
+    async fn raw_object(&self, job: &JobRef) -> Option<serde_json::Value>;
+    /// What the store has of the job, with no look at the cluster.
+    fn recorded_notes(&self, job: &JobRef) -> Vec<Note>;
+    fn sink(&self, url: &str) -> Result<Sink>;
     async fn delete(&self, job: &JobRef, purge: bool) -> Result<()>;
     async fn prune(&self, options: &PruneOptions) -> Result<Pruned>;
 }

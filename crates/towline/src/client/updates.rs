@@ -68,6 +68,7 @@ impl Updates {
                     Err(Error::new(ErrorKind::TimedOut, message))
                 }
             };
+            futures::future::join_all(follow.sinks.iter().map(crate::Sink::flush)).await;
             if let Some(last) = ending.transpose() {
                 sender.send(last.map(|status| Update::Finished(Box::new(status)))).await.ok();
             }
@@ -100,7 +101,12 @@ async fn pump(handle: &JobHandle, follow: &Follow, sender: &mpsc::Sender<Result<
             Item::Note(Note::Gap(gap)) if filter.wants_gap(&gap) => vec![Update::Gap(gap)],
             Item::Note(Note::Gap(_)) => Vec::new(),
             Item::Note(_) if given_up.is_some() => Vec::new(),
-            Item::Note(Note::Event(event)) => vec![Update::Event(event)],
+            Item::Note(Note::Event(event)) => {
+                for sink in &follow.sinks {
+                    sink.send(&event).await;
+                }
+                vec![Update::Event(event)]
+            }
             Item::Note(Note::Notice(notice)) => vec![Update::Notice(notice)],
             Item::Note(Note::Report(report)) => {
                 watchdog.see(&report);

@@ -76,7 +76,7 @@ impl Embedded {
     /// The backend for a new job.
     pub(super) async fn choose(&self, plan: &Plan) -> Result<Arc<dyn Backend>> {
         let clusters = match self.settings.target()? {
-            _ if self.settings.is_local() => return Ok(self.local.clone()),
+            _ if self.settings.is_local() || plan.extras.local => return Ok(self.local.clone()),
             Target::One(cluster) => return Ok(self.connect(&cluster).await?),
             Target::Among(clusters) => clusters,
         };

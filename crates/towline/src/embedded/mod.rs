@@ -12,9 +12,10 @@ use crate::client::{Archived, Check, DryRun, Follow, Found, Item, Items, ListOpt
 use crate::error::{Error, ErrorKind, Result};
 use crate::kubernetes::Kubernetes;
 use crate::local::{self, Local};
-use crate::plan::Plan;
+use crate::plan::{Extras, Plan};
 use crate::recorder::WriterState;
 use crate::settings::Settings;
+use crate::sink::Sink;
 use crate::store::frame::Note;
 use crate::store::{PruneOptions, Pruned, Store};
 use async_trait::async_trait;
@@ -46,8 +47,8 @@ impl Embedded {
     }
 
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
-    async fn plan(&self, spec: JobSpec) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
-        let mut plan = Plan::new(spec, &self.settings)?;
+    async fn plan(&self, spec: JobSpec, extras: Extras) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
+        let mut plan = Plan::new(spec, extras, &self.settings)?;
         let backend = self.choose(&plan).await;
         plan.place(&backend.as_ref().map_or(self.local.home(), |backend| backend.home()).namespace, &self.settings);
         match &backend {
@@ -103,8 +104,8 @@ impl Embedded {
 
 #[async_trait]
 impl Service for Embedded {
-    async fn submit(&self, spec: JobSpec, wants_one: bool) -> Result<(Submitted, Lifetime)> {
-        let (plan, backend) = self.plan(spec).await?;
+    async fn submit(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<(Submitted, Lifetime)> {
+        let (plan, backend) = self.plan(spec, extras).await?;
         let backend = backend?;
         if wants_one && plan.documents.is_some() && plan.bundle()?.workloads.len() != 1 {
             return Err(Error::invalid("the manifests must have exactly one Job or Pod")
@@ -120,10 +121,10 @@ impl Service for Embedded {
         Ok((submitted, plan.lifetime))
     }
 
-    async fn render(&self, spec: JobSpec, dry_run: DryRun) -> Result<Vec<serde_json::Value>> {
-        let (plan, backend) = self.plan(spec).await?;
+    async fn render(&self, spec: JobSpec, extras: Extras, dry_run: DryRun) -> Result<Vec<serde_json::Value>> {
+        let (plan, backend) = self.plan(spec, extras).await?;
         let mut objects = match backend {
-            Err(_) if dry_run == DryRun::Client => plan.bundle()?.objects().cloned().collect(),
+            Err(_) if dry_run == DryRun::Client => plan.transformed(plan.bundle()?).await?.objects().cloned().collect(),
             backend => backend?.render(&plan, dry_run).await.map_err(|error| plan.redact(error))?,
         };
         plan.bundle()
@@ -219,6 +220,22 @@ impl Service for Embedded {
             }
         }
         last
+    }
+
+    async fn begin_stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()> {
+        self.backend_of(job).await?.begin_removal(job, Some(verdict)).await
+    }
+
+    async fn raw_object(&self, job: &JobRef) -> Option<serde_json::Value> {
+        self.backend_of(job).await.ok()?.raw_object(job).await
+    }
+
+    fn recorded_notes(&self, job: &JobRef) -> Vec<Note> {
+        self.store.existing_journal(&job.uid).map(|journal| journal.reader().notes()).unwrap_or_default()
+    }
+
+    fn sink(&self, url: &str) -> Result<Sink> {
+        Sink::open(url, &self.settings, self.store.clone())
     }
 
     async fn doctor(&self) -> Result<Vec<Check>> {

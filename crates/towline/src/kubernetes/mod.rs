@@ -14,8 +14,7 @@ mod submit;
 mod survey;
 mod watch;
 
-#[cfg(feature = "aws")]
-pub use config::with_causes;
+pub use config::{is_loopback, with_causes};
 pub use retry::RECOVERED;
 pub use survey::{Load, PERMISSIONS};
 
@@ -83,11 +82,20 @@ impl Kubernetes {
 
     /// Deletes this very job, never a later one of its name, and waits until it is gone.
     async fn delete(&self, job: &JobRef, policy: &str) -> Result<()> {
+        self.begin_delete(job, policy).await?;
+        self.await_gone(job).await
+    }
+
+    async fn begin_delete(&self, job: &JobRef, policy: &str) -> Result<()> {
         let action = format!("delete {}", JobName::Of(job.kind, job.name.clone()));
         match self.api.call::<IgnoredAny>(&Request::delete(path_of(job), &job.uid, policy)).await {
-            Err(failure) if is_absence(&failure) || failure.code() == Some(409) => return Ok(()),
-            deleted => deleted.map_err(|failure| self.api.error(&action, failure))?,
-        };
+            Err(failure) if is_absence(&failure) || failure.code() == Some(409) => Ok(()),
+            deleted => deleted.map(drop).map_err(|failure| self.api.error(&action, failure)),
+        }
+    }
+
+    async fn await_gone(&self, job: &JobRef) -> Result<()> {
+        let action = format!("see {} go", JobName::Of(job.kind, job.name.clone()));
         let mut retry = Retry::new(&self.api.outage);
         let mut pause = Duration::from_millis(20);
         loop {
@@ -112,7 +120,7 @@ impl Backend for Kubernetes {
     async fn render(&self, plan: &Plan, dry_run: DryRun) -> Result<Vec<Value>> {
         match dry_run {
             DryRun::Server => self.check_plan(plan).await,
-            DryRun::Client => Ok(plan.bundle()?.objects().cloned().collect()),
+            DryRun::Client => Ok(plan.transformed(plan.bundle()?).await?.objects().cloned().collect()),
         }
     }
 
@@ -126,6 +134,15 @@ impl Backend for Kubernetes {
 
     async fn fetch(&self, name: &JobName, plan: &mut Plan) -> Result<Option<Value>> {
         self.fetch_object(name, plan).await.map_err(|failure| self.api.error("read what is to be copied", failure))
+    }
+
+    async fn raw_object(&self, job: &JobRef) -> Option<Value> {
+        self.api
+            .get::<Value>(path_of(job))
+            .await
+            .ok()
+            .flatten()
+            .filter(|object| object["metadata"]["uid"] == job.uid.as_str())
     }
 
     async fn look(&self, tracker: &mut Tracker) -> Result<()> {
@@ -151,7 +168,11 @@ impl Backend for Kubernetes {
         follow::to_present(self, recorder, reach.with_logs).await
     }
 
-    async fn remove(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
+    async fn await_removal(&self, job: &JobRef) -> Result<()> {
+        self.await_gone(job).await
+    }
+
+    async fn begin_removal(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
         if let Some(verdict) = verdict {
             // The UID makes the patch fail on a namesake. Without the right to patch, deleting still works.
             let mark = json!({"metadata": {"uid": job.uid, "annotations": {marks::STOP: json!(verdict).to_string()}}});
@@ -160,7 +181,7 @@ impl Backend for Kubernetes {
             }
         }
         // In the foreground the Job outlasts its pods, so its name stays taken while they run.
-        self.delete(job, "Foreground").await
+        self.begin_delete(job, "Foreground").await
     }
 
     async fn recent_events(&self, status: &JobStatus) -> Result<Vec<String>> {

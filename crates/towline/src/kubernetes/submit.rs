@@ -44,6 +44,7 @@ impl Kubernetes {
     /// The objects as the server would store them, where it can tell yet.
     pub(super) async fn check_plan(&self, plan: &Plan) -> Result<Vec<Value>> {
         let mut submission = self.submission(plan)?;
+        submission.bundle = plan.transformed(submission.bundle).await?;
         let checked = submission.check().await?;
         let objects =
             submission.bundle.objects().zip(checked).map(|(sent, checked)| checked.unwrap_or_else(|| sent.clone()));
@@ -77,7 +78,8 @@ impl Submission<'_> {
         // For one object by itself, creating it is the check.
         let mut is_checked = true;
         if self.bundle.objects().count() > 1 || self.plan.creates_namespace {
-            is_checked = self.check().await?.iter().all(Option::is_some);
+            // A transform hook may be what makes the objects valid, so they are checked after it.
+            is_checked = self.plan.extras.transform.is_none() && self.check().await?.iter().all(Option::is_some);
             for workload in &self.bundle.workloads {
                 self.cluster.check_name(self.plan, workload).await?;
             }
@@ -94,6 +96,7 @@ impl Submission<'_> {
                 self.ensure_namespace(namespace).await?;
             }
         }
+        self.bundle = self.plan.transformed(std::mem::take(&mut self.bundle)).await?;
         if !is_checked && self.bundle.objects().count() > 1 {
             self.await_custom_kinds(&others).await;
             self.check().await?;

@@ -114,8 +114,11 @@ impl<T: Watched> Shared<T> {
         let objects = self.objects.entry(topic.clone()).or_default();
         if !is_deleted {
             objects.insert(object.uid().to_owned(), object);
-        } else if objects.remove(object.uid()).is_none() || objects.is_empty() {
-            self.objects.retain(|known, objects| *known != topic || !objects.is_empty());
+            return;
+        }
+        objects.remove(object.uid());
+        if objects.is_empty() {
+            self.objects.remove(&topic);
         }
     }
 }

@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use towline_core::status::{Notice, Report};
+use towline_core::status::{Notice, Report, Verdict};
 
 #[derive(Serialize, Deserialize)]
 struct Briefing {
@@ -107,7 +107,7 @@ pub async fn supervise() -> io::Result<()> {
     };
     let cancelling = async {
         while terminate.recv().await.is_some() {
-            stop.try_send(supervisor::cancelled()).ok();
+            stop.try_send(Verdict::cancelled()).ok();
         }
         std::future::pending().await
     };

@@ -172,7 +172,7 @@ impl Backend for Local {
         Ok(())
     }
 
-    async fn remove(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
+    async fn begin_removal(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
         let Some(verdict) = verdict else { return Ok(()) };
         let written = std::fs::write(self.store.journal_path(&job.uid, "stop"), serde_json::json!(verdict).to_string());
         match lock(&self.own).get(&job.uid) {
@@ -181,6 +181,10 @@ impl Backend for Local {
                 Error::new(ErrorKind::Store, format!("cannot tell job {} to stop: {}", job.name, plain(&error)))
             })?,
         }
+        Ok(())
+    }
+
+    async fn await_removal(&self, job: &JobRef) -> Result<()> {
         while self.is_supervised(&job.uid) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

@@ -15,7 +15,8 @@ use towline_core::{JobSpec, spec};
 
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 /// The options that mean the same for a process.
-const HONOURED: [&str; 16] = [
+const HONOURED: [&str; 17] = [
+    "related",
     "shell",
     "workdir",
     "container",
@@ -107,6 +108,7 @@ impl Local {
                 recipe: Some(recipe(plan, name, &command, &folder)),
             },
             labels: labels.collect(),
+            related: render::related(spec)?,
             container: spec.container.clone().unwrap_or_else(|| "main".to_owned()),
             command,
             folder: folder.into_os_string(),

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 use towline_core::cursor::Delivery;
 use towline_core::output::Gap;
-use towline_core::status::{JobStatus, Reason, State, Verdict};
+use towline_core::status::{JobStatus, Verdict};
 use towline_core::tracker::{JobRef, Observation};
 use towline_core::view::{Condition, ContainerState, ContainerView, Ending, JobView, Meta, Phase, PodView};
 
@@ -31,6 +31,7 @@ pub struct Orders {
     pub job: JobRef,
     pub origin: Origin,
     pub labels: BTreeMap<String, String>,
+    pub related: Vec<(String, String)>,
     pub container: String,
     pub command: Vec<String>,
     pub folder: OsString,
@@ -57,10 +58,6 @@ struct Supervisor {
     deadline: Option<Instant>,
 }
 
-pub fn cancelled() -> Verdict {
-    Verdict::new(State::Cancelled, Reason::Cancelled, "the job was cancelled")
-}
-
 /// Records the job as pending, and leaves a task to run it.
 pub async fn start(orders: Orders, store: Arc<Store>) -> Supervised {
     let JobRef { name, namespace, uid, .. } = orders.job.clone();
@@ -69,8 +66,15 @@ pub async fn start(orders: Orders, store: Arc<Store>) -> Supervised {
     let mut recorder = Recorder::new(orders.job.clone(), super::ADDRESS, store, Default::default(), journal, outlet);
     recorder.set_origin(orders.origin.clone());
     recorder.update_writer(|writer| writer.with_logs = true);
-    let meta =
-        Meta { name, namespace, uid, created: Timestamp::now(), labels: orders.labels.clone(), ..Meta::default() };
+    let meta = Meta {
+        name,
+        namespace,
+        uid,
+        created: Timestamp::now(),
+        labels: orders.labels.clone(),
+        related: orders.related.clone(),
+        ..Meta::default()
+    };
     let job = JobView {
         meta,
         completions: 1,
@@ -148,7 +152,7 @@ impl Supervisor {
         let in_file = || {
             std::fs::read(&self.stop_file)
                 .ok()
-                .map(|text| serde_json::from_slice(&text).unwrap_or_else(|_| cancelled()))
+                .map(|text| serde_json::from_slice(&text).unwrap_or_else(|_| Verdict::cancelled()))
         };
         if let Some(verdict) = in_file().or(self.stop.try_recv().ok()) {
             (self.job.meta.stop, self.job.meta.deleted) = (Some(verdict), Some(Timestamp::now()));

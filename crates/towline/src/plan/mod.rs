@@ -3,14 +3,15 @@
 mod manifests;
 mod variables;
 
+use crate::client::CallbackError;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::task::unique_id;
 use serde_json::Value;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use towline_core::JobSpec;
 use towline_core::manifest::bundle::Bundle;
-use towline_core::manifest::{Document, copy};
+use towline_core::manifest::{Document, copy, is_workload, meta};
 use towline_core::render::{Context, Lifetime};
 use towline_core::spec::overlay;
 
@@ -23,8 +24,27 @@ pub fn runner() -> &'static str {
     &RUNNER
 }
 
+pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync;
+
+/// What a launcher adds to a job description.
+#[derive(Clone, Default)]
+pub struct Extras {
+    pub transform: Option<Arc<Transform>>,
+    pub local: bool,
+}
+
+/// Runs a caller's callback where it may block.
+pub async fn call_back<T: Send + 'static>(
+    name: &str,
+    callback: impl FnOnce() -> Result<T, CallbackError> + Send + 'static,
+) -> Result<T> {
+    let answer = tokio::task::spawn_blocking(callback).await.unwrap_or_else(|panic| Err(panic.into()));
+    answer.map_err(|error| Error::invalid(format!("the {name} failed: {error}")))
+}
+
 #[derive(Clone)]
 pub struct Plan {
+    pub extras: Extras,
     /// The options that shape the job.
     pub spec: JobSpec,
     pub context: Context,
@@ -38,7 +58,7 @@ pub struct Plan {
 
 impl Plan {
     /// Reads the files and variables, once. [`Self::place`] then says where the job goes.
-    pub fn new(spec: JobSpec, settings: &Settings) -> Result<Self> {
+    pub fn new(spec: JobSpec, extras: Extras, settings: &Settings) -> Result<Self> {
         if spec.from.is_some() && !spec.filename.is_empty() {
             return Err(Error::invalid("--from and --filename both say what to run").with_hint("pass one of them"));
         }
@@ -72,6 +92,7 @@ impl Plan {
             patches: manifests::read(&spec.patch, &spec)?,
             namespace_was_named: settings.is_flag("namespace"),
             spec,
+            extras,
             context,
         })
     }
@@ -89,6 +110,21 @@ impl Plan {
             }
             None => Bundle::built(&self.spec, &self.context, &self.patches)?,
         })
+    }
+
+    /// Passes each job through the transform hook, which cannot take away what marks it as this submission's.
+    pub async fn transformed(&self, mut bundle: Bundle) -> Result<Bundle> {
+        let Some(transform) = &self.extras.transform else { return Ok(bundle) };
+        for workload in &mut bundle.workloads {
+            let (transform, mut object) = (transform.clone(), workload.document.object.take());
+            let mut object = call_back("transform hook", move || transform(&mut object).map(|()| object)).await?;
+            if !is_workload(&object) || ["name", "namespace"].iter().any(|field| meta(&object, field).is_empty()) {
+                return Err(Error::invalid("the transform hook must leave a Job or Pod with a name and a namespace"));
+            }
+            towline_core::render::mark(&mut object, &self.spec, &self.context);
+            workload.document.object = object;
+        }
+        Ok(bundle)
     }
 
     /// The values of the variables and Secrets that the submission carries.

@@ -50,6 +50,7 @@ pub const SETTINGS: &[(Definition, &str)] = &[
         "",
         "The pod-managed identity (`aadpodidbinding`) for pods in other namespaces",
     ),
+    setting("webhook_secret", Shape::Text, "", "The key (`whsec_` and base64) that signs the events of an HTTP sink"),
     setting(
         "state_dir",
         Shape::Text,

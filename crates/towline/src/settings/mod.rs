@@ -206,6 +206,7 @@ impl Settings {
             {
                 let hidden =
                     text.split_once('=').filter(|_| definition.field == "env").map(|(name, _)| format!("{name}=…"));
+                let hidden = hidden.or((definition.field == "webhook_secret").then(|| "…".to_owned()));
                 described.push(setting(Some(hidden.unwrap_or(text)), &entry.origin));
             }
             if sources.is_empty() && SETTINGS.iter().any(|(setting, _)| setting.field == definition.field) {

@@ -114,6 +114,12 @@ impl Drop for Journal {
 }
 
 impl Reader {
+    /// The notes of all whole frames.
+    pub fn notes(&self) -> Vec<frame::Note> {
+        let frames = std::iter::successors(self.frame(0, false).ok(), |(_, next)| self.frame(*next, false).ok());
+        frames.flat_map(|(frame, _)| frame.notes).collect()
+    }
+
     /// The frame at `offset`, and the offset of the next.
     pub fn frame(&self, offset: u64, with_output: bool) -> io::Result<(Frame, u64)> {
         let bytes = frame_at(&self.0, offset)?;

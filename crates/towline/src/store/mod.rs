@@ -4,9 +4,11 @@
 
 pub mod frame;
 pub mod journal;
+mod outbox;
 mod prune;
 mod schema;
 
+pub use outbox::Letter;
 pub use prune::{PruneOptions, Pruned};
 
 use crate::error::{Error, ErrorKind, Result};

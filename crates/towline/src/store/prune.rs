@@ -79,6 +79,9 @@ impl Store {
             (pruned.removed, pruned.freed_bytes) = (pruned.removed + 1, pruned.freed_bytes + size);
             (pruned.kept, pruned.kept_bytes) = (pruned.kept - 1, pruned.kept_bytes - size);
         }
+        if !options.dry_run {
+            self.drop_old_letters().await?;
+        }
         Ok(pruned)
     }
 

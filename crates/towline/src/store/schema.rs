@@ -22,6 +22,15 @@ const MIGRATIONS: [&str; 1] = ["
         origin TEXT
     ) STRICT;
     CREATE INDEX jobs_by_name ON jobs (name, namespace);
+    CREATE TABLE outbox (
+        position INTEGER PRIMARY KEY AUTOINCREMENT,
+        sink TEXT NOT NULL,
+        job TEXT NOT NULL,
+        id TEXT NOT NULL,
+        body TEXT NOT NULL,
+        posted INTEGER NOT NULL,
+        UNIQUE (sink, id)
+    ) STRICT;
     PRAGMA user_version = 1;
 "];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
