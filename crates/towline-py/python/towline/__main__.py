@@ -1,0 +1,18 @@
+"""The `towline` command."""
+
+import signal
+import sys
+
+from . import _native
+from ._shared import ITSELF
+
+
+def main() -> None:
+    """Run the command with this process's arguments, and exit."""
+    # The command handles signals itself.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(_native.main(["towline", *sys.argv[1:]], ITSELF))
+
+
+if __name__ == "__main__":
+    main()

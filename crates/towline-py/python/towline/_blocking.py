@@ -1,0 +1,133 @@
+"""The blocking interface."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Self, Unpack
+
+from ._options import Command, JobOptions, Options, to_spec
+from ._shared import BaseExecutor, BaseJob, BaseLauncher, BaseStream, Progress, T, Transform, conclude, find_job
+from ._values import Json, KnownTask, Line, Result, Task, TaskEvent, read_json, read_line, read_task, read_task_event
+
+
+class _Stream(BaseStream[T]):
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        if not self._items:
+            self._receive(self._more().result())
+        if not self._items:
+            raise StopIteration
+        return self._read(self._items.popleft())
+
+
+class Job(BaseJob):
+    """A job. Dropping it, or interrupting a call, leaves the job running."""
+
+    def status(self) -> Json:
+        """Give its status now, as `towline show -o json` prints it."""
+        return read_json(self._native.status().result())
+
+    def wait(
+        self,
+        timeout: float | None = None,
+        *,
+        progress: Progress | None = None,
+        check: bool = True,
+        sink: Sequence[str] = (),
+    ) -> Result:
+        """Wait for its end, and raise `JobFailed` unless it succeeded or `check` is off.
+
+        `progress` gets each new status, and `sink` has URLs for its events.
+        """
+        with closing(_Stream(self._wait(timeout, sink), read_json)) as items:
+            while (result := conclude(next(items), progress, check)) is None:
+                pass
+            return result
+
+    def lines(self) -> Iterator[Line]:
+        """Give its output, from the first line to the last. A gap is logged as a warning."""
+        return _Stream(self._native.lines(), read_line)
+
+    def events(self) -> Iterator[Json]:
+        """Give its lifecycle events as CloudEvents, from the first to the last."""
+        return _Stream(self._native.events(), read_json)
+
+    def cancel(self) -> None:
+        """End it for good, and wait for its pods to go."""
+        self._native.cancel().result()
+
+
+class Launcher(BaseLauncher):
+    """Starts jobs that share a command prefix and options. A call's own options win."""
+
+    def submit(self, command: Command = (), /, *, local: bool | None = None, **options: Unpack[JobOptions]) -> Job:
+        """Start a job."""
+        return Job(self._for_call(local).submit(to_spec(command, options)).result())
+
+    def run(self, command: Command = (), /, *, local: bool | None = None, **options: Unpack[JobOptions]) -> Result:
+        """Start a job and wait for its end. Raise `JobFailed` unless it succeeds."""
+        return self.submit(command, local=local, **options).wait()
+
+    def dry_run(self, command: Command = (), /, *, server: bool = False, **options: Unpack[JobOptions]) -> list[Json]:
+        """Give the objects that would be created. With `server`, the cluster checks them too."""
+        return list(json.loads(self._for_call().dry_run(to_spec(command, options), server).result()))
+
+
+class Executor(BaseExecutor):
+    """Runs tasks for a long-lived scheduler. Iterating gives the events of them all, until it is stopped."""
+
+    @cached_property
+    def _events(self) -> _Stream[TaskEvent]:
+        return _Stream(self._native.events, read_task_event)
+
+    def __iter__(self) -> Iterator[TaskEvent]:
+        return self._events
+
+    def run(self, command: Command = (), /, *, metadata: Any = None, **options: Unpack[JobOptions]) -> str:
+        """Start a task, and give its id. The same `key` gives the same id."""
+        return self._native.run(to_spec(command, options), json.dumps(metadata)).result()
+
+    def kill(self, task_id: str) -> bool:
+        """Ask for a task's end, and say whether that was accepted."""
+        return self._native.kill(task_id).result()
+
+    def reconcile(self, task: KnownTask) -> Task:
+        """Ask the cluster about a task. One that is confirmed missing is lost for good."""
+        return read_task(self._native.reconcile(json.dumps(asdict(task))).result())
+
+    def stop(self) -> None:
+        """End the events after those already seen. The tasks go on."""
+        self._native.stop().result()
+
+
+def submit(
+    command: Command = (), /, *, transform: Transform | None = None, local: bool = False, **options: Unpack[Options]
+) -> Job:
+    """Start a job. The keyword arguments mirror the command's flags."""
+    return Launcher(command, transform=transform, local=local, **options).submit()
+
+
+def run(
+    command: Command = (),
+    /,
+    *,
+    transform: Transform | None = None,
+    local: bool = False,
+    timeout: float | None = None,
+    progress: Progress | None = None,
+    check: bool = True,
+    sink: Sequence[str] = (),
+    **options: Unpack[Options],
+) -> Result:
+    """Start a job and wait for its end, as `submit` and `Job.wait` do."""
+    job = submit(command, transform=transform, local=local, **options)
+    return job.wait(timeout, progress=progress, check=check, sink=sink)
+
+
+def find(name: str, /, *, local: bool = False, **options: Unpack[Options]) -> Job:
+    """Find a job by its name, in the cluster or else in the store."""
+    return Job(find_job(name, local, options).result())
