@@ -34,6 +34,7 @@ fn bad_input_exits_2_and_names_the_value_and_the_form() {
     assert!(!user.path("ran").exists());
     user.towline("run -- true").exits(2).says("--image");
     user.towline("run --image busybox --pod --retries 1").exits(2).says("bare Pod");
+    user.towline("run --local echo hello").exits(2).says("goes after --");
     user.towline("logs deployment/x").exits(2).says("job/NAME");
 }
 

@@ -79,6 +79,8 @@ fn a_read_only_store_is_still_read_and_jobs_still_run() {
     let user = User::local();
     user.towline("run --name before -- echo kept").exits(0);
     std::fs::copy(env!("CARGO_BIN_EXE_towline"), user.path("towline")).unwrap();
+    let holders = format!("find /proc/[0-9]*/fd -lname '{}/*' 2>/dev/null", user.store().display());
+    wait_until("the supervisor has left the store", || user.shell(&holders).stdout.is_empty());
     user.shell("chmod -R a+rX,a-w .").exits(0);
     let as_reader = |line: &str| {
         let mut command = user.program("./towline");

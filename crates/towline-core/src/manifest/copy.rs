@@ -85,7 +85,9 @@ pub fn gives_away(text: &str, values: &[String]) -> bool {
 pub fn recipe(object: &Value, other_values: &[String]) -> Value {
     let values = [variable_values(object), other_values.to_vec()].concat();
     let mut recipe = object.clone();
-    retain(&mut recipe, "/metadata/annotations", |name| !name.ends_with("/last-applied-configuration"));
+    retain(&mut recipe, "/metadata/annotations", |name| {
+        !name.ends_with("/last-applied-configuration") && name != marks::WORK
+    });
     for_each_variable(&mut recipe, |variable| {
         let is_own = variable.get("name").and_then(Value::as_str).is_some_and(|name| OWN_VARIABLES.contains(&name));
         if !is_own && variable.shift_remove("value").is_some() {

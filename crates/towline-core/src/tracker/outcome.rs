@@ -12,6 +12,9 @@ use std::time::Duration;
 /// How long the garbage collector gets to start on a deleted Job's pods before they count as orphans.
 const ORPHAN_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
+/// The least that the Job controller waits before it tries again.
+const RETRY_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
+
 impl Tracker {
     /// The job's outcome, as soon as it is certain.
     pub(super) fn outcome(&self) -> Option<Verdict> {
@@ -46,9 +49,7 @@ impl Tracker {
                 self.failed(job, failing)
             }
             // Within one second, only its pods could tell whether its end or its deletion came first.
-            (None, _) if job.conclusion().is_some() && self.pods.last().is_none_or(|pod| !pod.was_cut_short()) => {
-                self.vanished()
-            }
+            (None, _) if job.conclusion().is_some() && self.pods_that_ended(State::Cancelled) == 0 => self.vanished(),
             (None, _) if is_deleted => {
                 Verdict::new(State::Cancelled, Reason::Deleted, "someone deleted the job before it ended")
             }
@@ -99,12 +100,15 @@ impl Tracker {
         is_last.then(|| self.after_attempts(verdict))
     }
 
+    fn pods_that_ended(&self, state: State) -> usize {
+        self.pods.iter().filter(|pod| pod.ending().is_some_and(|ending| ending.state == state)).count()
+    }
+
     /// The controller goes on counting pods while a Job is being deleted, and may still conclude it.
     fn ended_before_deletion(&self, job: &JobView, conclusion: &Condition) -> bool {
         let decided = job.failing.as_ref().unwrap_or(conclusion).since;
         let Some(deleted) = job.meta.deleted.filter(|deleted| *deleted <= decided) else { return true };
-        let count =
-            |state| self.pods.iter().filter(|pod| pod.ending().is_some_and(|ending| ending.state == state)).count();
+        let count = |state| self.pods_that_ended(state);
         match job.complete {
             Some(_) if count(State::Cancelled) == 0 => {
                 self.pods.last().is_some_and(|pod| pod.view.phase == Phase::Succeeded || pod.eviction.is_some())
@@ -161,9 +165,12 @@ impl Tracker {
         if !job.is_single() {
             failures.sort_by_key(|(index, verdict)| (verdict.state != State::Failed, *index));
         }
+        // With pods missing, the last one seen is the last attempt only if no retry could have followed it.
+        let decided = job.failing.as_ref().unwrap_or(conclusion).since;
+        let last_end = self.pods.last().and_then(|pod| pod.view.finished());
         let all_seen = self.pods.len() >= job.failed as usize
             || !job.is_single()
-            || self.pods.last().is_some_and(|pod| pod.presence == Presence::Present);
+            || last_end.is_some_and(|end| decided.duration_since(end) < RETRY_BACKOFF);
         match failures.into_iter().next().filter(|(_, verdict)| verdict.state != State::Lost && all_seen) {
             Some((_, verdict)) => self.after_attempts(Verdict { state: State::Failed, ..verdict }),
             None => {

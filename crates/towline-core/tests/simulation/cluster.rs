@@ -80,7 +80,7 @@ impl History {
             _ => Fate::Exits(random.i32(1..100)),
         };
         self.last_fate = fate;
-        self.pass(random, 1000..3000);
+        self.pass(random, if self.job.failed == 0 { 0..2000 } else { 10_000..12_000 });
         let name = format!("pod-{}", self.job.failed);
         let meta =
             Meta { name: name.clone(), uid: name, owner: Some("job".into()), created: self.stamp(), ..Meta::default() };

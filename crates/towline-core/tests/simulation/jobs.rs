@@ -33,6 +33,9 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     fn show(&mut self, observation: Observation) {
+        if std::env::var_os("TOWLINE_SIMULATION_SEED").is_some() {
+            println!("shown: {observation:?}");
+        }
         let pods = match &observation {
             Observation::Pod(pod) | Observation::PodDeleted(pod) => std::slice::from_ref(pod),
             Observation::Pods(pods, _) => pods,

@@ -17,7 +17,7 @@ use crate::recorder::WriterState;
 use crate::settings::Settings;
 use crate::sink::Sink;
 use crate::store::frame::Note;
-use crate::store::{PruneOptions, Pruned, Store};
+use crate::store::{Origin, PruneOptions, Pruned, Store};
 use async_trait::async_trait;
 use futures::StreamExt;
 use std::collections::{HashMap, HashSet};
@@ -116,7 +116,9 @@ impl Service for Embedded {
         }
         let submitted = backend.submit(&plan).await.map_err(|error| plan.redact(error))?;
         for job in submitted.jobs.iter().filter(|_| !backend.records_itself()) {
-            self.store.save(&backend.home().address, &job.status, Some(&job.origin)).await;
+            // The digest of the work covers variables' values, which could be guessed back from it.
+            let origin = Origin { work: None, ..job.origin.clone() };
+            self.store.save(&backend.home().address, &job.status, Some(&origin)).await;
         }
         Ok((submitted, plan.lifetime))
     }

@@ -78,9 +78,14 @@ pub async fn open(path: &Path) -> sqlx::Result<SqliteConnection> {
 }
 
 pub async fn open_read_only(path: &Path) -> sqlx::Result<SqliteConnection> {
-    // With no write-ahead log to read, SQLite would try to create one.
-    let has_log = path.with_extension("db-wal").exists();
-    let mut connection = options(path).read_only(true).immutable(!has_log).connect().await?;
-    format_of(&mut connection).await?;
-    Ok(connection)
+    let open = async |is_immutable| {
+        let mut connection = options(path).read_only(true).immutable(is_immutable).connect().await?;
+        format_of(&mut connection).await.map(|_| connection)
+    };
+    // SQLite needs both side files of a write-ahead log, and cannot create them here. It removes them
+    // only once the database has all that they held.
+    match open(false).await {
+        Err(_) => open(true).await,
+        opened => opened,
+    }
 }
