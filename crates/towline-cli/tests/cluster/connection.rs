@@ -73,7 +73,7 @@ fn a_rotation_while_the_connection_is_down_is_a_gap() {
     let mut ns = Namespace::new();
     let proxy = Proxy::before(&mut ns);
     let mut run = ns.start(&format!(
-        "run --name job -o json -- echo first; {AWAIT_RELEASE}; seq 300000; {AWAIT_RELEASE}; echo 300001"
+        "run --name job -o json -- echo first; {AWAIT_RELEASE}; seq 300000; {AWAIT_RELEASE}; seq 300001 300002"
     ));
     run.await_stdout("\"first\"");
     proxy.go_down();
@@ -87,8 +87,9 @@ fn a_rotation_while_the_connection_is_down_is_a_gap() {
         (&items[0]["text"], &items[1]["type"], &items[1]["from"]),
         (&json!("first"), &json!("gap"), &items[0]["time"])
     );
-    let rest: Vec<u32> = items[2..].iter().map(|item| item["text"].as_str().unwrap().parse().unwrap()).collect();
-    assert_eq!(rest, (rest[0]..=300_001).collect::<Vec<_>>());
+    // A rotation can fall in mid-line, so the first line after it may be only the end of one.
+    let rest: String = items[3..].iter().map(|item| format!("{}\n", item["text"].as_str().unwrap())).collect();
+    assert!(!rest.is_empty() && numbers(1..=300_002).ends_with(&format!("\n{rest}")));
 }
 
 #[test]

@@ -127,8 +127,8 @@ fn output_that_rotated_away_before_the_first_read_is_a_gap() {
     ns.release("rotated");
     ns.await_condition("rotated", "Complete");
     let logs = ns.towline("logs rotated").exits(0).says("gap").says("before it was first read");
-    let first = logs.stdout.lines().next().unwrap().parse().unwrap();
-    logs.prints(&numbers(first..=330_000));
+    // A rotation can fall in mid-line, so the first line may be only the end of one.
+    assert!(logs.stdout.lines().count() >= 30_000 && numbers(1..=330_000).ends_with(&logs.stdout));
 }
 
 #[test]

@@ -91,9 +91,11 @@ impl PodMemo {
         self.is_unsaved = true;
     }
 
-    /// Whether only the Events can tell if its success is a real one.
+    /// Whether only the Events can tell if its success, seen or not, is a real one.
     pub fn needs_clearing(&self) -> bool {
-        self.view.phase == Phase::Succeeded && !self.cleared && !self.was_cut_short()
+        let may_have_succeeded =
+            self.view.phase == Phase::Succeeded || (self.presence == Presence::Missing && !self.view.is_terminal());
+        may_have_succeeded && !self.cleared && !self.was_cut_short()
     }
 
     /// Whether it will run no more.

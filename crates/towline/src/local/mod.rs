@@ -69,6 +69,7 @@ impl Local {
 fn observe_end_of_supervisor(tracker: &mut Tracker) {
     tracker.observe(Observation::JobMissing);
     tracker.observe(Observation::Pods(Vec::new(), None));
+    tracker.observe(Observation::EvictionsChecked(tracker.pod_uids().map(str::to_owned).collect()));
 }
 
 #[async_trait]
