@@ -92,7 +92,9 @@ impl Tracker {
         let is_plain = job.is_single() && job.deadline.is_none() && !job.has_failure_rules && !job.has_success_policy;
         let is_calm = !job.suspended && job.meta.deleted.is_none() && self.job.presence == Presence::Present;
         let ended_alone = |pod: &PodMemo| pod.view.is_terminal() && !pod.is_disrupted() && pod.view.reason.is_empty();
-        if !is_plain || !is_calm || job.failing.is_some() || !self.pods.iter().all(ended_alone) {
+        // The controller names the failure a moment before it concludes, and the verdict must hold meanwhile.
+        let fails_otherwise = job.failing.as_ref().is_some_and(|failing| failing.reason != "BackoffLimitExceeded");
+        if !is_plain || !is_calm || fails_otherwise || !self.pods.iter().all(ended_alone) {
             return None;
         }
         let verdict = self.pods.last()?.ending()?;
