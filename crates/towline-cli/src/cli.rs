@@ -1,6 +1,8 @@
 //! The command line as a whole, and the flags that every command takes.
 
-use crate::commands::{attach, config, doctor, events, list, logs, prune, remove, rerun, run, show, submit, wait};
+use crate::commands::{
+    attach, config, doctor, events, fetch, list, logs, prune, remove, rerun, run, show, submit, wait,
+};
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
 use std::time::Duration;
 use towline::State;
@@ -46,6 +48,8 @@ pub enum Command {
     Delete(remove::Delete),
     /// Run a job again as a new one, as `run` would
     Rerun(Box<rerun::Rerun>),
+    /// Copy a job's outputs here, once its command has ended
+    Fetch(fetch::Fetch),
     /// Check each cluster's connection, credentials and permissions
     Doctor(doctor::Doctor),
     /// Trim the store by age and size

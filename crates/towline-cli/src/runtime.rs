@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use towline::Output;
 
 const NAP: Duration = Duration::from_millis(100);
-/// A batch of this many fresh lines means that they pour in, and is good for this many naps.
+/// This many fresh lines in the time of a nap mean that they pour in, and are good for this many naps.
 const POURING_LINES: usize = 100;
 const NAPS_FOR_A_BATCH: u8 = 3;
 /// With this much work between naps there is no time to spare, and napping would cap the throughput.
@@ -16,15 +16,18 @@ const SATURATED: Duration = Duration::from_millis(25);
 
 thread_local! {
     static NAPS_LEFT: Cell<u8> = const { Cell::new(0) };
+    static RECENT_LINES: Cell<Option<(Instant, usize)>> = const { Cell::new(None) };
     static LAST_WAKE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Notes output that has arrived. Old lines are a replay, which is best done at full speed.
 pub fn pace_by(output: &Output) {
-    let is_fresh =
-        |line: towline::Line<'_>| jiff::Timestamp::now().duration_since(line.time()).as_millis().abs() < 1000;
-    if let Some(line) = output.lines().nth(POURING_LINES) {
-        NAPS_LEFT.set(if is_fresh(line) { NAPS_FOR_A_BATCH } else { 0 });
+    let Some((last, line)) = output.lines().enumerate().last() else { return };
+    let (since, lines) = RECENT_LINES.get().filter(|(since, _)| since.elapsed() < NAP).unwrap_or((Instant::now(), 0));
+    RECENT_LINES.set(Some((since, lines + last + 1)));
+    if lines + last >= POURING_LINES {
+        let is_fresh = jiff::Timestamp::now().duration_since(line.time()).as_millis().abs() < 1500;
+        NAPS_LEFT.set(if is_fresh { NAPS_FOR_A_BATCH } else { 0 });
     }
 }
 

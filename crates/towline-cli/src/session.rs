@@ -29,8 +29,11 @@ impl Session {
         if !self.itself.is_empty() {
             settings = settings.supervisor([&self.itself[..], &["supervise".into()]].concat());
         }
-        let console = self.console.clone();
-        settings.on_notice(move |notice| console.notice(notice)).load()
+        let (console, meter) = (self.console.clone(), self.console.clone());
+        settings
+            .on_transfer(move |transfer| meter.transfer(transfer))
+            .on_notice(move |notice| console.notice(notice))
+            .load()
     }
 
     pub async fn client(&self) -> Result<Client, Error> {

@@ -3,6 +3,7 @@
 //! Nothing here touches the network, a file or the clock. Use the `towline` crate: this one has no
 //! stable interface beyond what that re-exports.
 
+pub mod cargo;
 pub mod cursor;
 mod error;
 pub mod event;

@@ -16,3 +16,15 @@ pub const MAIN_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 pub const SECRET_PREFIX: &str = "towline-env";
 /// Annotation: the caller's own related resources, so that every observer's events have them.
 pub const RELATED: &str = "towline.dev/related";
+/// Annotation: what travels with the job, for `fetch` and `rerun`.
+pub const WAYBILL: &str = "towline.dev/cargo";
+/// Annotation on pods: an array's own indexes, where they are not Kubernetes' 0, 1, 2 and so on.
+pub const INDEXES: &str = "towline.dev/indexes";
+/// Annotation on pods: Kubernetes' index, which is a position among those.
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+/// The start of the name of a Secret that carries `--send` and `--each`.
+pub const CARGO_PREFIX: &str = "towline-cargo";
+/// The init container that puts a job's files and its task's variables in place.
+pub const SETUP_CONTAINER: &str = "towline-setup";
+/// The container that holds a job's outputs until they are fetched.
+pub const HOLD_CONTAINER: &str = "towline-hold";

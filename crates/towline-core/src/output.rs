@@ -23,6 +23,19 @@ pub struct Source {
     /// Whether the job has other containers or pods whose lines may come in between.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub interleaved: bool,
+    /// Whether these are only the last lines of a pod that failed outside the followed share.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_excerpt: bool,
+}
+
+/// Whether a source is in the followed `share`. That depends only on its index, or else on its name.
+#[doc(hidden)]
+pub fn is_sampled(source: &Source, share: f64) -> bool {
+    // Multiples of the golden ratio spread evenly, so even a small array gets its share.
+    let by_index = source.index.map(|index| u64::from(index).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let name = if source.interleaved { &source.pod } else { &source.job };
+    let place = by_index.unwrap_or_else(|| xxhash_rust::xxh3::xxh3_64(name.as_bytes()));
+    ((place >> 11) as f64) < share * (1u64 << 53) as f64
 }
 
 /// One line of output.

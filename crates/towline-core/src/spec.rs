@@ -63,6 +63,19 @@ job_options! {
         sidecars: Text, Project, "ACTION", "When the main container ends: wait for the others (the default) or stop them";
         create_namespace: Switch, Project, "", "Create the namespace if it is missing";
     }
+    "Many tasks" {
+        array: Text, Call, "INDEXES[%LIMIT]", "Run a task for each index, as TOWLINE_INDEX: 0-99, 1,4,7-9 or 0-100:5; %10 runs ten at once";
+        each: Text, Call, "FILE", "Run a task for each line, as TOWLINE_ITEM, or for each row of a .csv or .tsv, under its headers";
+        task_deadline: Text, Project, "DURATION", "End each attempt of a task after this long";
+        fail_fast: Switch, Project, "", "Stop all tasks once one has failed for good";
+        log_fraction: Text, User, "SHARE", "Follow only this share of the pods, such as 0.1, and the last lines of those that fail";
+    }
+    "Files" {
+        send: List, Call, "PATH[:DEST]", "Put a file or folder in the job before its command starts";
+        fetch: List, Call, "PATH[:DEST]", "Bring a file or folder back when the command ends";
+        hold: Text, Project, "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
+        force: Switch, Call, "", "Let --fetch overwrite files; let --from run beside an active run that its CronJob forbids";
+    }
     "Pod" {
         restart_policy: Text, User, "POLICY", "Never (the default) tries again in a new pod, OnFailure in the same one";
         dns_policy: Text, User, "POLICY", "ClusterFirst, ClusterFirstWithHostNet, Default or None";
@@ -76,7 +89,7 @@ job_options! {
         from: Text, Call, "KIND/NAME", "Run a copy of cronjob/NAME, job/NAME or pod/NAME";
         set: List, Call, "K=V", "Fill `{{K}}` in the manifests";
         patch: List, Call, "PATH", "Merge a file into the jobs, as `kubectl patch` does";
-        force: Switch, Call, "", "Run a copy of a CronJob beside an active run that it forbids";
+        failed: Switch, Call, "", "In a copy of an array, run only the tasks that did not succeed";
     }
 }
 

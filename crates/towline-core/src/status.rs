@@ -102,6 +102,10 @@ pub enum Reason {
     AlreadyRunning,
     /// A job has the same name, and may not be replaced.
     AlreadyExists,
+    /// The job's files did not reach its pod.
+    SendFailed,
+    /// The command succeeded, and its outputs could not be brought back.
+    FetchFailed,
     /// The cluster did not answer.
     Unreachable,
     /// A reason that a later version of Towline gave.
@@ -189,17 +193,41 @@ pub struct JobStatus {
     pub completions: u32,
     /// How many may run at once.
     pub parallelism: u32,
+    /// How far the tasks of an array have got.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<TaskCounts>,
+    /// The tasks of an array that have failed for good, lowest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_indexes: Vec<u32>,
+    /// The tasks that the array's end cut short or left unstarted, as ranges such as `4,7-99`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub unfinished_indexes: String,
     /// Its labels, without those that Kubernetes and Towline add.
     pub labels: BTreeMap<String, String>,
     /// Its images, sorted and unique.
     pub images: Vec<String>,
     /// Each state that it has been in.
     pub history: Vec<Transition>,
-    /// Each of its pods, oldest first.
+    /// Each of its pods, oldest first. In the updates of a job that has not ended, only the latest 100.
     pub attempts: Vec<Attempt>,
     /// What deserves a look, although it did not decide the outcome.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+/// An array's tasks by their state. One that is to be tried again waits.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TaskCounts {
+    /// Not started, or about to be tried again.
+    pub waiting: u32,
+    /// Running now.
+    pub running: u32,
+    /// Succeeded.
+    pub succeeded: u32,
+    /// Failed, with no retry left.
+    pub failed: u32,
 }
 
 /// The moment that a job entered a state.

@@ -74,13 +74,26 @@ impl Job {
         spawn(py, async move { job.cancel().await })
     }
 
+    fn fetch(&self, py: Python<'_>, folder: PathBuf, overwrite: bool) -> Promise {
+        let job = self.handle.clone();
+        spawn(py, async move { job.fetch(folder, overwrite).await })
+    }
+
     fn lines(&self) -> JsonStream {
         let _runtime = RUNTIME.enter();
         JsonStream::new(self.handle.lines().map_ok(|line| {
             // JSON has no bytes, so those of a line that is not UTF-8 travel as numbers.
             let raw = std::str::from_utf8(&line.bytes).is_err().then_some(&line.bytes);
-            json!([line.text(), raw, line.time, line.source.pod, line.source.container, line.source.attempt])
-                .to_string()
+            json!([
+                line.text(),
+                raw,
+                line.time,
+                line.source.pod,
+                line.source.container,
+                line.source.attempt,
+                line.source.index
+            ])
+            .to_string()
         }))
     }
 
@@ -134,6 +147,10 @@ impl Launcher {
             });
         }
         Ok(Self { launcher, client: client.0.clone() })
+    }
+
+    fn counters(&self) -> String {
+        to_json(&self.client.counters())
     }
 
     fn with_local(&self, local: bool) -> Self {

@@ -140,3 +140,18 @@ def test_the_wheel_installs_the_command(ns):
     for flags in ([], ["--local"]):
         ended = subprocess.run([command, "run", *flags, "--", "sh", "-c", "echo hello; exit 7"], capture_output=True)
         assert (ended.stdout, ended.returncode) == (b"hello\n", 7)
+
+
+def test_an_array_takes_files_in_and_out_and_is_counted(ns, tmp_path):
+    (tmp_path / "seed").write_text("7")
+    launcher = towline.Launcher(["sh", "-c"], send=tmp_path / "seed", hold=60)
+    script = "echo hello; echo $TOWLINE_INDEX $(cat seed) >out; exit $TOWLINE_INDEX"
+    job = launcher.submit([script], array="0-1", fetch=f"out:{tmp_path}/results")
+    assert launcher.counters() == {"launched": 1, "unfinished": 1, "failed": 0}
+    assert sorted(line.index for line in job.lines()) == [0, 1]
+    assert job.wait(check=False).status["failedIndexes"] == [1]
+    assert (tmp_path / "results/1/out").read_text() == "1 7\n"
+    assert launcher.counters() == {"launched": 1, "unfinished": 0, "failed": 1}
+
+    subprocess.run(["towline", "submit", "--name", "kept", "--fetch", "out", "--", "touch", "out"], check=True)
+    assert towline.find("kept").fetch(tmp_path / "later") == [tmp_path / "later/out"]

@@ -6,11 +6,14 @@ use crate::plan::Plan;
 use crate::recorder::Recorder;
 use crate::store::Origin;
 use crate::store::frame::Frame;
+use crate::transfer::{Carried, Ended, Errands};
 use async_trait::async_trait;
+use std::time::Duration;
 use tokio::sync::mpsc;
 use towline_core::render::IfExists;
 use towline_core::status::{JobStatus, Kind, Reason, Verdict};
 use towline_core::syntax::names;
+use towline_core::syntax::route::Fetch;
 use towline_core::tracker::{JobRef, Tracker};
 use towline_core::{InputError, quoted};
 
@@ -72,12 +75,14 @@ pub struct Started {
 }
 
 /// What a submission did.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Submitted {
     pub jobs: Vec<Started>,
     /// Every object that it created or changed, as `kind/name`.
     pub resources: Vec<String>,
     pub warnings: Vec<String>,
+    /// What the submitter is to do for the jobs.
+    pub errands: Option<Errands>,
 }
 
 /// How far to follow a job.
@@ -86,6 +91,8 @@ pub struct Reach {
     /// To the job's end, and not only to the present.
     pub to_end: bool,
     pub with_logs: bool,
+    /// The share of its pods whose logs are read in full, if not all.
+    pub log_fraction: Option<f64>,
 }
 
 #[async_trait]
@@ -112,6 +119,17 @@ pub trait Backend: Send + Sync {
 
     /// Records the job until it is as far as `reach` asks.
     async fn follow(&self, recorder: &mut Recorder, reach: Reach) -> Result<()>;
+
+    /// Completes once the job needs following, or after `patience`. Keep the result while following.
+    async fn await_activity(&self, _job: &JobRef, _with_logs: bool, _patience: Option<Duration>) -> Box<dyn Send> {
+        Box::new(())
+    }
+
+    /// Sends and fetches the job's files, until it has ended and all of them have come.
+    async fn carry(&self, job: &JobRef, errands: Errands, ended: Ended) -> Result<Carried>;
+
+    /// What the job keeps to be fetched.
+    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>>;
 
     /// Orders the job's removal. An unfinished one ends with `verdict`.
     async fn begin_removal(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()>;

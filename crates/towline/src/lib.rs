@@ -13,6 +13,7 @@
 mod archive;
 mod backend;
 mod client;
+mod descriptors;
 mod embedded;
 mod error;
 mod executor;
@@ -26,9 +27,12 @@ mod settings;
 mod sink;
 mod store;
 mod task;
+mod transfer;
 
 pub use client::{CallbackError, JobFailed, Launcher, Outcome, OwnedLine};
-pub use client::{Check, Client, DryRun, Follow, JobHandle, ListOptions, Listing, Submission, Update, Updates};
+pub use client::{
+    Check, Client, Counters, DryRun, Follow, JobHandle, ListOptions, Listing, Submission, Update, Updates,
+};
 pub use error::{Error, ErrorKind};
 pub use executor::{Executor, ExecutorOptions, KnownTask, Phase, Task, TaskEvent};
 #[doc(hidden)]
@@ -39,7 +43,8 @@ pub use store::{PruneOptions, Pruned};
 pub use towline_core::JobSpec;
 pub use towline_core::event::{Event, EventData};
 pub use towline_core::output::{Gap, Line, Output, Source};
-pub use towline_core::status::{Attempt, JobStatus, Kind, Notice, Reason, State, Transition};
+pub use towline_core::status::{Attempt, JobStatus, Kind, Notice, Reason, State, TaskCounts, Transition};
+pub use transfer::{Stage, Transfer};
 
 #[doc(hidden)]
 pub use settings::SETTINGS;

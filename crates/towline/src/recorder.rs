@@ -11,12 +11,16 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use towline_core::cursor::{Delivery, Position};
 use towline_core::output::{Output, Source};
+use towline_core::status::State;
 use towline_core::tracker::{JobRef, Tracker};
 
 /// A batch of output goes to the recorder at this size, so that frames stay small.
 pub const BATCH_BYTES: usize = 256 << 10;
 /// Frames that wait for a consumer when there is no journal. Then a slow one does hold up reading.
 const UNSTORED_FRAMES: usize = 24;
+
+/// Each status is stored, so one with all the attempts of a large array would make the journal quadratic.
+const LATEST_ATTEMPTS: usize = 100;
 
 /// What a journal's writer tells its readers, under the key `writer`.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -73,6 +77,7 @@ pub struct Recorder {
     outlet: Outlet,
     saved: Saved,
     frames: Vec<Frame>,
+    unflushed_output: usize,
     writer: WriterState,
 }
 
@@ -98,6 +103,7 @@ impl Recorder {
             outlet,
             saved,
             frames: Vec::new(),
+            unflushed_output: 0,
             writer,
         }
     }
@@ -138,13 +144,21 @@ impl Recorder {
         }
         for delivery in deliveries {
             match delivery {
-                Delivery::Lines(records) => self.frame().output.push(Output::new(source.clone(), records)),
+                Delivery::Lines(records) => {
+                    self.unflushed_output += records.0.len();
+                    self.frame().output.push(Output::new(source.clone(), records));
+                }
                 Delivery::Gap(gap) => self.frame().notes.push(Note::Gap(gap)),
             }
         }
         if let Some((key, position)) = position {
             self.save(key, json!(position));
         }
+    }
+
+    /// The size of the output that has been added and not yet written.
+    pub fn unflushed_output(&self) -> usize {
+        self.unflushed_output
     }
 
     /// Adds a note, unless one with this key is in the journal.
@@ -157,7 +171,10 @@ impl Recorder {
 
     /// Steps the tracker, and writes all that has been added.
     pub async fn commit(&mut self) {
-        let changes = self.tracker.step(Timestamp::now());
+        let mut changes = self.tracker.step(Timestamp::now());
+        if let Some(report) = changes.report.as_mut().filter(|report| !report.status.state.is_final()) {
+            report.status.attempts.drain(..report.status.attempts.len().saturating_sub(LATEST_ATTEMPTS));
+        }
         let entries = if self.tracker.is_informed() { self.tracker.changed_entries() } else { Vec::new() };
         let frame = self.frame();
         frame.saved.extend(entries);
@@ -165,14 +182,16 @@ impl Recorder {
         frame.notes.extend(changes.events.into_iter().map(|event| Note::Event(Box::new(event))));
         frame.notes.extend(changes.report.clone().map(|report| Note::Report(Box::new(report))));
         let is_writer = self.journal.is_some() || self.given_up.is_some();
+        let is_certain = |state: State| state.is_final() && state != State::Lost;
         self.flush().await;
-        if let Some(report) = changes.report.filter(|_| is_writer) {
+        if let Some(report) = changes.report.filter(|report| is_writer || is_certain(report.status.state)) {
             self.store.save(&self.address, &report.status, self.origin.as_ref()).await;
         }
     }
 
     /// Writes what has been added, without stepping the tracker.
     pub async fn flush(&mut self) {
+        self.unflushed_output = 0;
         for frame in std::mem::take(&mut self.frames).into_iter().filter(|frame| !frame.is_empty()) {
             if !self.store_frame(&frame) {
                 // Nobody may be listening, and the job goes on all the same.

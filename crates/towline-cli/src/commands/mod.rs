@@ -4,6 +4,7 @@ pub mod attach;
 pub mod config;
 pub mod doctor;
 pub mod events;
+pub mod fetch;
 pub mod list;
 pub mod logs;
 pub mod prune;
@@ -81,6 +82,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<i32, Error> {
         Command::Logs(logs) => logs.execute(session).await?,
         Command::Show(show) => show.execute(session).await?,
         Command::Events(events) => events.execute(session).await?,
+        Command::Fetch(fetch) => fetch.execute(session).await?,
         Command::Prune(prune) => prune.execute(session).await?,
         Command::Config(config) => config.execute(session)?,
         Command::Reference => session.console.print(reference::render()),

@@ -22,6 +22,7 @@ pub enum Checker {
 #[command(before_help = "Examples:
   towline run --image busybox:1.35 -- sh -c 'echo hello; exit 7'
   towline run --image app:v2 --cpu 2 --memory 4Gi --retries 2 -e MODE=fast -- ./train
+  towline run --image python:3.13 --send . --each sweep.csv --fetch out -- python train.py
   towline run --local --shell -- 'make test | tail'")]
 pub struct Run {
     #[command(flatten)]
@@ -42,6 +43,7 @@ impl Run {
         let spec = &self.job.0;
         let flags = [
             (spec.start_timeout.is_some(), "--start-timeout"),
+            (spec.log_fraction.is_some(), "--log-fraction"),
             (!self.sinks.sink.is_empty(), "--sink"),
             (spec.sidecars.as_deref() == Some("stop"), "--sidecars stop"),
         ];
@@ -49,13 +51,15 @@ impl Run {
     }
 
     /// Starts the jobs, or prints them if this is a dry run.
-    pub(super) async fn start(&self, session: &Session) -> Result<Option<(Submission, Follow)>, Error> {
+    pub(super) async fn start(&self, session: &Session, stays: bool) -> Result<Option<(Submission, Follow)>, Error> {
         let (client, spec) = (session.client().await?, self.job.0.clone());
         let Some(checker) = self.dry_run else {
             let follow = self.wait.follow(self.sinks.follow(&client)?);
-            let submission = client.apply(spec).await?;
+            let submission = if stays { client.apply(spec).await? } else { client.apply_detached(spec).await? };
             submission.warnings.iter().for_each(|warning| session.console.warn(warning));
-            let is_job = |resource: &&String| resource.starts_with("job/") || resource.starts_with("pod/");
+            let is_job = |resource: &&String| {
+                ["job/", "pod/", "secret/towline-cargo-"].iter().any(|start| resource.starts_with(start))
+            };
             submission
                 .resources
                 .iter()
@@ -82,7 +86,7 @@ impl Run {
             Err(error) => return Ok(refuse(error, ResultFile::default())),
         };
         // A request in flight may create the job, so the first signal waits to know what to cancel.
-        let (mut starting, mut signal) = (pin!(self.start(session)), None);
+        let (mut starting, mut signal) = (pin!(self.start(session, true)), None);
         let started = loop {
             tokio::select! {
                 started = &mut starting => break started,

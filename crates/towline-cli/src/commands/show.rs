@@ -2,6 +2,7 @@
 
 use crate::cli::Format;
 use crate::console::job::{address, running_time};
+use crate::console::progress;
 use crate::console::table::{self, age, optional, row};
 use crate::session::Session;
 use clap::Args;
@@ -64,6 +65,8 @@ fn describe(status: &JobStatus) -> String {
         ("Finished:", moment(status.finished_at)),
         ("Duration:", running_time(status)),
         ("Pods:", pods),
+        ("Tasks:", optional(status.tasks.map(progress::tasks))),
+        ("Failures:", progress::failures(status).join("\n")),
         ("Images:", status.images.join("\n")),
         ("Labels:", labels.join("\n")),
     ];

@@ -21,7 +21,7 @@ pub struct Submit {
 impl Submit {
     pub async fn execute(self, session: &Session) -> Result<(), Error> {
         let result_file = ResultFile::prepare(self.run.wait.result_file.as_deref())?;
-        let Some((Submission { jobs, resources, warnings, .. }, _)) = self.run.start(session).await? else {
+        let Some((Submission { jobs, resources, warnings, .. }, _)) = self.run.start(session, false).await? else {
             return Ok(());
         };
         let unenforced = self.run.needs_a_follower().filter(|_| !jobs.is_empty());
@@ -30,6 +30,11 @@ impl Submit {
             .collect();
         unenforced.iter().for_each(|warning| session.console.warn(warning));
         for job in &jobs {
+            if !self.run.job.0.fetch.is_empty() {
+                session
+                    .console
+                    .info(format!("collect its outputs with `towline fetch {}`", address(job.kind(), job.name())));
+            }
             if session.is_structured() {
                 let mut item = json!(job.first_status());
                 item["resources"] = json!(resources);

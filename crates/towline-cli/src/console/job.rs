@@ -20,6 +20,9 @@ pub fn running_time(status: &JobStatus) -> String {
 }
 
 pub fn progress_line(status: &JobStatus) -> String {
+    if let Some(counts) = status.tasks.filter(|_| !status.state.is_final()) {
+        return super::progress::tasks(counts);
+    }
     let reason = status.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let count = if status.completions > 1 {
         format!(", {}/{} done", status.succeeded, status.completions)
@@ -32,7 +35,7 @@ pub fn progress_line(status: &JobStatus) -> String {
 /// Tells why a job waits, once for each reason.
 #[derive(Default)]
 pub struct Narrator {
-    told: Option<String>,
+    told: std::collections::HashSet<String>,
 }
 
 impl Narrator {
@@ -40,9 +43,13 @@ impl Narrator {
         let Some(message) = &status.message else { return };
         // The same wait comes back in other words, as the node tries again and again.
         let topic = message.split([':', '(']).next().unwrap_or(message);
-        if self.told.replace(topic.to_owned()).as_deref() == Some(topic) {
+        // In an array it comes for task after task, so only its reason tells it from others.
+        let topic = if status.tasks.is_some() { format!("{:?}", status.reason) } else { topic.to_owned() };
+        if self.told.contains(&topic) {
             return;
         }
+        self.told.retain(|_| status.tasks.is_some());
+        self.told.insert(topic);
         match status.reason {
             Some(reason) => console.say(WARNING, "waiting", &format!("job {} ({reason}): {message}", status.name)),
             None => console.info(message),
@@ -55,6 +62,8 @@ impl Console {
     pub fn outcome(&self, status: &JobStatus) {
         let detail = status.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
         if status.state == State::Succeeded {
+            let detail =
+                status.tasks.map_or(detail, |tasks| format!(": {} of {} tasks", tasks.succeeded, status.completions));
             let time = Some(running_time(status)).filter(|time| !time.is_empty() && time != "0s");
             self.info(format!(
                 "job {} succeeded{}{detail}",
@@ -65,7 +74,11 @@ impl Console {
             let reason = status.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             let verb = if status.state == State::Failed { "" } else { "was " };
             self.say(ERROR, "error", &format!("job {} {verb}{}{reason}{detail}", status.name, status.state));
+            let failures = super::progress::failures(status);
+            failures.iter().for_each(|line| self.say(ERROR, "tasks", line));
             self.hint(status.hint.as_deref());
+            let again = format!("run only these again with `towline rerun {} --failed`", status.name);
+            self.hint((!failures.is_empty()).then_some(&again));
         }
         status.warnings.iter().for_each(|warning| self.warn(warning));
     }

@@ -3,6 +3,7 @@
 
 pub mod job;
 mod lines;
+pub mod progress;
 mod screen;
 pub mod table;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use towline_core::syntax::duration;
 
-/// The status line is drawn only after this much quiet, so that it never flickers in busy output.
+/// The status line is drawn no more often than this, so that it does not flicker in busy output.
 const REDRAW: Duration = Duration::from_millis(200);
 const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -17,6 +17,8 @@ pub enum Message {
     Stdout(Vec<u8>, Option<OwnedSemaphorePermit>),
     Stderr(String),
     Progress(Option<String>),
+    /// Takes the status's place while it lasts.
+    Transfer(Option<String>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -24,7 +26,9 @@ pub struct Screen {
     has_status_line: bool,
     stdout_is_terminal: bool,
     status: Option<String>,
+    transfer: Option<String>,
     is_drawn: bool,
+    last_drawn: Instant,
     /// Whether the terminal's cursor is in a line that the job has not finished.
     is_mid_line: bool,
     started: Instant,
@@ -59,7 +63,9 @@ impl Screen {
             has_status_line,
             stdout_is_terminal,
             status: None,
+            transfer: None,
             is_drawn: false,
+            last_drawn: Instant::now(),
             is_mid_line: false,
             started: Instant::now(),
             failed,
@@ -69,7 +75,7 @@ impl Screen {
     pub fn run(mut self, inbox: &Receiver<Message>) {
         let mut stdout = io::stdout().as_fd().try_clone_to_owned().map(File::from).ok();
         loop {
-            let message = match self.has_status_line && self.status.is_some() {
+            let message = match self.has_status_line && (self.status.is_some() || self.transfer.is_some()) {
                 true => inbox.recv_timeout(REDRAW),
                 false => inbox.recv().map_err(RecvTimeoutError::from),
             };
@@ -77,6 +83,7 @@ impl Screen {
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => self.draw(),
                 Ok(Message::Progress(status)) => self.status = status,
+                Ok(Message::Transfer(transfer)) => self.transfer = transfer,
                 Ok(Message::Stdout(bytes, _permit)) => {
                     if self.stdout_is_terminal {
                         self.clear();
@@ -92,10 +99,13 @@ impl Screen {
                     write_stderr(&format!("{}{text}", if std::mem::take(&mut self.is_mid_line) { "\n" } else { "" }));
                 }
                 Ok(Message::Flush(done)) => {
-                    self.status = None;
+                    (self.status, self.transfer) = (None, None);
                     self.clear();
                     done.send(()).ok();
                 }
+            }
+            if self.has_status_line && self.last_drawn.elapsed() >= REDRAW {
+                self.draw();
             }
         }
     }
@@ -115,7 +125,10 @@ impl Screen {
     }
 
     fn draw(&mut self) {
-        let Some(status) = self.status.as_ref().filter(|_| !self.is_mid_line) else { return };
+        self.last_drawn = Instant::now();
+        let Some(status) = self.transfer.as_ref().or(self.status.as_ref()).filter(|_| !self.is_mid_line) else {
+            return;
+        };
         let width = terminal_size::terminal_size_of(io::stderr()).map_or(80, |(width, _)| usize::from(width.0));
         let elapsed = duration::brief(Duration::from_secs(self.started.elapsed().as_secs()));
         // A line that wraps could not be cleared again.

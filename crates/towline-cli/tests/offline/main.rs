@@ -3,9 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod files;
 mod input;
 mod local;
 mod manifests;
+mod many;
 mod rendering;
 mod settings;
 mod store;

@@ -3,11 +3,14 @@
 #![allow(dead_code, unused_imports)]
 
 mod namespace;
+mod node;
 mod process;
 mod proxy;
+pub mod shared_cases;
 mod user;
 
 pub use namespace::{AWAIT_RELEASE, Namespace, SETTLE, admin_kubeconfig, kubectl};
+pub use node::SimulatedNode;
 pub use process::{Ended, Running};
 pub use proxy::{Action, ProxiedRequest, Proxy};
 pub use rustix::process::Signal;

@@ -147,6 +147,16 @@ impl Ended {
         self
     }
 
+    /// The same for lines that may come in any order.
+    #[track_caller]
+    pub fn prints_lines(self, expected: &[&str]) -> Self {
+        let (mut lines, mut expected): (Vec<_>, _) = (self.stdout.lines().collect(), expected.to_vec());
+        lines.sort_unstable();
+        expected.sort_unstable();
+        assert!(lines == expected, "stdout is not {:.2000}\n{}", format!("{expected:?}"), self.report());
+        self
+    }
+
     #[track_caller]
     pub fn prints_part(self, part: &str) -> Self {
         assert!(self.stdout.contains(part), "stdout lacks {part:?}\n{}", self.report());

@@ -1,7 +1,7 @@
 use super::{Running, User, Value, json, kubectl};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -18,6 +18,8 @@ pub enum Action {
     /// Carries the request out, and closes the connection in place of the reply.
     LoseReply,
     Hang,
+    /// Breaks an exec connection once this many bytes have gone either way.
+    CutAfter(u64),
     Close,
     /// Answers with this status and these further header lines.
     Refuse(u16, &'static str),
@@ -31,6 +33,7 @@ struct Link {
     client: TcpStream,
     is_silent: AtomicBool,
     loses_reply: AtomicBool,
+    replies_left: AtomicU64,
 }
 
 struct Shared {
@@ -49,8 +52,9 @@ pub struct Proxy {
 impl Proxy {
     /// Starts one, and sends the user's requests through it, with short timeouts.
     pub fn before(user: &mut User) -> Self {
-        // kubectl does the TLS and brings the credentials, whatever kind the cluster uses.
-        let mut upstream = Running::start(kubectl().args(["proxy", "--port", "0", "--address", "127.0.0.1"]));
+        // kubectl does the TLS and brings the credentials, whatever kind the cluster uses. Files need exec.
+        let mut upstream =
+            Running::start(kubectl().args(["proxy", "--port", "0", "--address", "127.0.0.1", "--reject-paths", "^$"]));
         let address = upstream.await_stdout("\n").stdout().split_whitespace().last().unwrap().to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let shared = Arc::new(Shared {
@@ -128,7 +132,8 @@ fn read_request(source: &mut BufReader<TcpStream>) -> Option<(ProxiedRequest, Ve
 fn serve(client: TcpStream, address: &str, shared: &Shared) -> Option<()> {
     let mut upstream = TcpStream::connect(address).ok()?;
     let mut requests = BufReader::new(client.try_clone().ok()?);
-    let link = Arc::new(Link { client, is_silent: false.into(), loses_reply: false.into() });
+    let link =
+        Arc::new(Link { client, is_silent: false.into(), loses_reply: false.into(), replies_left: u64::MAX.into() });
     shared.links.lock().unwrap().push(link.clone());
     let (replies, replying) = (upstream.try_clone().ok()?, link.clone());
     std::thread::spawn(move || relay(replies, &replying));
@@ -145,7 +150,15 @@ fn serve(client: TcpStream, address: &str, shared: &Shared) -> Option<()> {
         };
         link.loses_reply.store(matches!(action, Action::LoseReply), SeqCst);
         let _ = match action {
-            Action::Pass | Action::LoseReply => upstream.write_all(&bytes),
+            Action::Pass | Action::CutAfter(_) if request.line.contains("/exec?") => {
+                let limit = if let Action::CutAfter(limit) = action { limit } else { u64::MAX };
+                link.replies_left.store(limit, SeqCst);
+                upstream.write_all(&bytes).ok()?;
+                std::io::copy(&mut requests.take(limit), &mut upstream).ok();
+                link.client.shutdown(Shutdown::Both).ok();
+                break;
+            }
+            Action::Pass | Action::LoseReply | Action::CutAfter(_) => upstream.write_all(&bytes),
             Action::Hang => Ok(()),
             Action::Close => link.client.shutdown(Shutdown::Both),
             Action::Refuse(code, headers) => {
@@ -161,6 +174,7 @@ fn relay(mut replies: TcpStream, link: &Link) {
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = replies.read(&mut buffer) {
         if link.loses_reply.load(SeqCst)
+            || link.replies_left.fetch_sub(length as u64, SeqCst) < length as u64
             || (!link.is_silent.load(SeqCst) && (&link.client).write_all(&buffer[..length]).is_err())
         {
             break;

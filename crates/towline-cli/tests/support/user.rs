@@ -46,6 +46,16 @@ impl User {
         path
     }
 
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// The library's example of this name, which Cargo builds beside the binary.
+    pub fn example(&self, name: &str) -> Command {
+        self.program(Path::new(env!("CARGO_BIN_EXE_towline")).with_file_name("examples").join(name).to_str().unwrap())
+    }
+
     pub fn configure(&self, settings: &str) {
         self.write(".config/towline/config.toml", settings);
     }

@@ -53,8 +53,8 @@ pub struct Bundle {
     pub supports: Vec<Document>,
     /// What is then started and followed.
     pub workloads: Vec<Workload>,
-    /// The Secret that carries `--secret`, which the workloads own.
-    pub secret: Option<Value>,
+    /// The Secrets that carry `--secret` and small cargo, which the workloads own.
+    pub secrets: Vec<Value>,
     /// What the user should know.
     pub warnings: Vec<String>,
 }
@@ -103,6 +103,9 @@ impl Bundle {
         if spec.name.is_some() && job_count > 1 {
             return Err(InputError::new(format!("--name cannot name {job_count} jobs")).hint("use --prefix"));
         }
+        if !spec.fetch.is_empty() && job_count > 1 {
+            return Err(InputError::new(format!("--fetch cannot bring the outputs of {job_count} jobs to one place")));
+        }
         if spec.pod == Some(true) {
             return Err(InputError::new("--pod is for a job that options describe; a manifest keeps its kind"));
         }
@@ -126,7 +129,8 @@ impl Bundle {
             .into_iter()
             .filter(|option| {
                 job_count == 0
-                    && !["filename", "set", "patch", "label", "registry", "create-namespace"].contains(&option.as_str())
+                    && !["filename", "set", "patch", "label", "registry", "create-namespace", "hold"]
+                        .contains(&option.as_str())
             })
             .collect();
         if !unused.is_empty() {
@@ -189,14 +193,15 @@ impl Bundle {
                 })
                 .map_err(|error| error.within(file))?;
         }
+        self.secrets = if self.workloads.is_empty() { Vec::new() } else { render::secrets(context)? };
         let mut seen = std::collections::HashSet::new();
         for Workload { document: Document { object, file }, .. } in &mut self.workloads {
             if !seen.insert((title(object), meta(object, "namespace").to_owned())) {
                 return Err(InputError::new(format!("{} is there twice", title(object))).within(file));
             }
-            if !context.secrets.is_empty() && meta(object, "namespace") != context.namespace {
+            if !self.secrets.is_empty() && meta(object, "namespace") != context.namespace {
                 return Err(InputError::new(format!(
-                    "--secret needs {} to be in the namespace {}",
+                    "--secret, --send and --each need {} to be in the namespace {}",
                     title(object),
                     context.namespace
                 ))
@@ -204,13 +209,12 @@ impl Bundle {
             }
             render::mark(object, spec, context);
         }
-        self.secret = render::secret(context).filter(|_| !self.workloads.is_empty());
         Ok(self)
     }
 
     /// Every object, in the order of creation.
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
         let workloads = self.workloads.iter().map(|workload| &workload.document);
-        self.supports.iter().chain(workloads).map(|document| &document.object).chain(&self.secret)
+        self.supports.iter().chain(workloads).map(|document| &document.object).chain(&self.secrets)
     }
 }

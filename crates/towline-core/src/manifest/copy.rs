@@ -45,6 +45,9 @@ pub fn copy_of(source: &Value) -> Value {
         }
         _ => source.clone(),
     };
+    if let Some(waybill) = crate::cargo::Waybill::on(source) {
+        crate::render::helpers::strip(&mut copy, &waybill);
+    }
     retain(&mut copy, "/spec", |field| !["manualSelector", "nodeName", "ephemeralContainers"].contains(&field));
     drop_server_fields(&mut copy);
     retain(&mut copy, "/metadata", |field| ["labels", "annotations"].contains(&field));
@@ -94,8 +97,14 @@ pub fn recipe(object: &Value, other_values: &[String]) -> Value {
             variable.insert(NOT_STORED.to_owned(), true.into());
         }
     });
+    let mut own = recipe.clone();
+    crate::render::helpers::strip(&mut own, &Default::default());
+    let mut own_words = Vec::new();
+    for_each_container(&mut own, |container| own_words.push(container.take()));
     for_each_container(&mut recipe, |container| {
-        let words = ["command", "args"].into_iter().filter_map(|field| container[field].as_array()).flatten();
+        // The helpers' scripts may spell anything, and give nothing away.
+        let own = own_words.iter().filter(|own| own["name"] == container["name"]);
+        let words = own.flat_map(|own| [&own["command"], &own["args"]]).filter_map(Value::as_array).flatten();
         if words.filter_map(Value::as_str).any(|word| gives_away(word, &values)) {
             retain(container, "", |field| field != "args");
             container["command"] = json!([NOT_STORED]);

@@ -36,7 +36,7 @@ pub fn apply(pod: &mut Value, spec: &JobSpec, context: &Context) -> Result<(), I
     Ok(())
 }
 
-fn main_container(pod: &Value, spec: &JobSpec) -> Result<usize, InputError> {
+pub fn main_container(pod: &Value, spec: &JobSpec) -> Result<usize, InputError> {
     let containers = pod["spec"]["containers"].as_array().map_or(&[][..], Vec::as_slice);
     let known: Vec<_> = containers.iter().map(|container| container["name"].as_str().unwrap_or_default()).collect();
     let chosen = spec.container.as_deref().or(pod["metadata"]["annotations"][marks::MAIN_CONTAINER].as_str());
@@ -53,7 +53,7 @@ fn main_container(pod: &Value, spec: &JobSpec) -> Result<usize, InputError> {
 }
 
 /// The kubelet expands `$(VAR)` and halves `$$`, so doubling every `$` keeps a value as it is.
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 

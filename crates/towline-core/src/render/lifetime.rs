@@ -35,6 +35,15 @@ pub struct Lifetime {
     pub stop_sidecars: bool,
     /// Whether a signal leaves the job running.
     pub detach_on_interrupt: bool,
+    /// The share of its pods whose output is followed.
+    pub log_fraction: Option<f64>,
+}
+
+pub fn positive_seconds(text: &str) -> Result<u64, InputError> {
+    match duration::seconds(text)? {
+        0 => Err(InputError::expected(text, "a duration of 1s or more")),
+        seconds => Ok(seconds),
+    }
 }
 
 impl Lifetime {
@@ -43,9 +52,9 @@ impl Lifetime {
         let pick = |name, value: &Option<String>, choices: &[&'static str]| {
             flag(name, value.as_deref().unwrap_or(choices[0]), |value| choice(value, choices))
         };
-        let positive = |text: &str| match duration::seconds(text)? {
-            0 => Err(InputError::expected(text, "a duration of 1s or more")),
-            seconds => Ok(seconds),
+        let share = |text: &str| {
+            let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+            share.ok_or_else(|| InputError::expected(text, "a share from 0 to 1, such as 0.1"))
         };
         let start_timeout = spec.start_timeout.as_deref().map(|text| flag("start-timeout", text, duration::parse));
         Ok(Self {
@@ -55,11 +64,12 @@ impl Lifetime {
                 "attach" => IfExists::Attach,
                 _ => IfExists::Fail,
             },
-            deadline: spec.deadline.as_deref().map(|text| flag("deadline", text, positive)).transpose()?,
+            deadline: spec.deadline.as_deref().map(|text| flag("deadline", text, positive_seconds)).transpose()?,
             start_timeout: start_timeout.transpose()?,
             grace: spec.grace.as_deref().map(|text| flag("grace", text, duration::seconds)).transpose()?,
             stop_sidecars: pick("sidecars", &spec.sidecars, &["wait", "stop"])? == "stop",
             detach_on_interrupt: pick("on-interrupt", &spec.on_interrupt, &["cancel", "detach"])? == "detach",
+            log_fraction: spec.log_fraction.as_deref().map(|text| flag("log-fraction", text, share)).transpose()?,
         })
     }
 }

@@ -3,12 +3,15 @@
 //! A job built from flags starts as a skeleton, and takes its options the way a manifest does.
 
 mod container;
+pub mod helpers;
 mod json;
 mod lifetime;
+mod many;
 mod pod;
 
 pub use lifetime::{IfExists, Lifetime};
 
+use crate::cargo::{Cargo, Tasks};
 use crate::syntax::names;
 use crate::{InputError, JobSpec, marks, quoted};
 use base64::Engine;
@@ -17,6 +20,8 @@ use serde_json::{Value, json};
 
 const DEFAULT_TTL_SECONDS: u64 = 3 * 86_400;
 const SUFFIX_LENGTH: usize = 5;
+/// Leaves an array's name room for the longest suffix, and for the index that its pods add.
+const LONGEST_ARRAY_STEM: usize = 44;
 /// Long enough that two keys never share a name.
 const KEY_SUFFIX_LENGTH: usize = 12;
 
@@ -37,11 +42,17 @@ pub struct Context {
     pub namespace_variable: Option<String>,
     /// Labels for the pods alone.
     pub pod_labels: Vec<(String, String)>,
+    /// The files and tasks that go with it.
+    pub cargo: Cargo,
 }
 
 impl Context {
     pub(crate) fn secret_name(&self) -> String {
         names::with_suffix(marks::SECRET_PREFIX, &self.submission, KEY_SUFFIX_LENGTH)
+    }
+
+    fn cargo_secret_name(&self) -> String {
+        names::with_suffix(marks::CARGO_PREFIX, &self.submission, KEY_SUFFIX_LENGTH)
     }
 }
 
@@ -60,15 +71,17 @@ pub fn job_name(spec: &JobSpec, submission: &str) -> Result<String, InputError> 
         let valid = flag("name", name, names::job_name);
         return valid.map(str::to_owned).map_err(|error| error.hint("--prefix makes a valid name from any text"));
     }
+    let is_array = spec.array.is_some() || spec.each.is_some();
+    let fitted = |stem| names::made_valid(stem, if is_array { LONGEST_ARRAY_STEM } else { usize::MAX });
     if let Some(key) = &spec.key {
         if key.is_empty() {
             return Err(InputError::new("--key is empty"));
         }
-        return Ok(names::with_suffix(spec.prefix.as_ref().unwrap_or(key), key, KEY_SUFFIX_LENGTH));
+        return Ok(names::with_suffix(&fitted(spec.prefix.as_ref().unwrap_or(key)), key, KEY_SUFFIX_LENGTH));
     }
     let source = spec.image.as_ref().or(spec.command.first());
     let stem = source.and_then(|text| text.split([' ', '@']).next()?.rsplit('/').next()?.split(':').next());
-    Ok(names::with_suffix(spec.prefix.as_deref().or(stem).unwrap_or_default(), submission, SUFFIX_LENGTH))
+    Ok(names::with_suffix(&fitted(spec.prefix.as_deref().or(stem).unwrap_or_default()), submission, SUFFIX_LENGTH))
 }
 
 /// `name` with a fresh suffix, for when it is taken.
@@ -148,7 +161,10 @@ pub fn apply(object: &mut Value, spec: &JobSpec, context: &Context) -> Result<()
     let pod = pod_template(object);
     pod::apply(entry(pod, &["spec"]), spec)?;
     container::apply(pod, spec, context)?;
-    lifetime::apply(object, spec)
+    lifetime::apply(object, spec)?;
+    let tasks = Tasks::of(spec, context.cargo.table.as_ref().map(|table| table.rows))?;
+    many::apply(object, spec, tasks.as_ref())?;
+    helpers::apply(object, spec, context, tasks.as_ref())
 }
 
 /// The roles and names that `spec` adds to the job's events.
@@ -175,7 +191,10 @@ pub fn mark(object: &mut Value, spec: &JobSpec, context: &Context) {
     // What differs between two submissions of the same work stays out of the digest.
     let mut work = object["spec"].clone();
     work.sort_all_objects();
-    let work = work.to_string().replace(&context.runner, "").replace(&context.secret_name(), "");
+    let unique = [context.runner.clone(), context.secret_name(), context.cargo_secret_name()];
+    let mut work = unique.iter().fold(work.to_string(), |work, unique| work.replace(unique, ""));
+    work.extend(context.cargo.sent.iter().map(|sent| sent.digest.as_str()));
+    work.extend(context.cargo.table.iter().map(|table| table.digest.as_str()));
     let key = spec.key.as_deref().map(|key| (marks::KEY, names::derived_id(key)));
     let marks = [(marks::SUBMISSION, context.submission.clone()), (marks::WORK, names::derived_id(&work))];
     for (name, value) in marks.into_iter().chain(key) {
@@ -183,19 +202,23 @@ pub fn mark(object: &mut Value, spec: &JobSpec, context: &Context) {
     }
 }
 
-/// The Secret that carries the values of `--secret`, if there are any.
-pub fn secret(context: &Context) -> Option<Value> {
+/// The Secrets that carry the values of `--secret`, and small cargo.
+pub fn secrets(context: &Context) -> Result<Vec<Value>, InputError> {
     let encode = |value| Value::from(base64::engine::general_purpose::STANDARD.encode(value));
-    let data: serde_json::Map<_, _> = context.secrets.iter().map(|(key, value)| (key.clone(), encode(value))).collect();
+    let values = context.secrets.iter().map(|(key, value)| (key.clone(), encode(value))).collect();
+    Ok(owned_secret(&context.secret_name(), values, context).into_iter().chain(helpers::secret(context)?).collect())
+}
+
+fn owned_secret(name: &str, data: serde_json::Map<String, Value>, context: &Context) -> Option<Value> {
     let annotations = json!({marks::SUBMISSION: context.submission});
-    let metadata = json!({"name": context.secret_name(), "namespace": context.namespace, "annotations": annotations});
+    let metadata = json!({"name": name, "namespace": context.namespace, "annotations": annotations});
     (!data.is_empty())
         .then(|| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": true, "data": data}))
 }
 
 /// The value of one key of a Secret.
-pub fn secret_value(secret: &Value, key: &str) -> Option<String> {
-    String::from_utf8(base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
+pub fn secret_value(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str()?).ok()
 }
 
 /// The part of a Job or Pod that has the pod's metadata and spec.

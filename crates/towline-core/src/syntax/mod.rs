@@ -2,9 +2,12 @@
 
 pub mod duration;
 pub mod env_file;
+pub mod indexes;
+pub mod items;
 pub mod names;
 pub mod placement;
 pub mod quantity;
+pub mod route;
 pub mod selector;
 pub mod text;
 pub mod volume;

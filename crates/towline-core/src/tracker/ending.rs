@@ -31,6 +31,8 @@ impl PodMemo {
             self.disruption()
         } else if !self.view.is_terminal() {
             Verdict::new(State::Lost, Reason::Vanished, format!("pod {pod} is gone, and nobody saw how it ended"))
+        } else if let Some(verdict) = self.failed_setup() {
+            verdict
         } else {
             match (self.deciding_container(), self.view.phase) {
                 (Some((container, ending)), phase) if (ending.code == 0) == (phase == Phase::Succeeded) => {
@@ -40,6 +42,17 @@ impl PodMemo {
                 _ => Verdict::failed(Reason::Error, with_detail(format!("pod {pod} failed"), &self.view.message)),
             }
         })
+    }
+
+    fn failed_setup(&self) -> Option<Verdict> {
+        let setup = self.view.containers.iter().find(|container| container.name == crate::marks::SETUP_CONTAINER)?;
+        let ending = setup.ending().filter(|ending| ending.code != 0)?;
+        let message = format!("the job's files could not be put in pod {}", self.view.meta.name);
+        let hint = match ending.message.contains("no files came") {
+            true => "run it again, and stay attached until its last pod has started",
+            false => "check the node's free disk, and that the setting helper-image names a BusyBox",
+        };
+        Some(Verdict::failed(Reason::SendFailed, with_detail(message, &ending.message)).hint(hint))
     }
 
     /// The container whose exit code is the pod's: a failed init container, else a failed worker.
@@ -65,7 +78,7 @@ impl PodMemo {
         match self.view.reason.as_str() {
             "Evicted" => evicted(pod, detail),
             "DeadlineExceeded" => Verdict::failed(Reason::DeadlineExceeded, format!("pod {pod} ran past its deadline"))
-                .hint("raise --deadline"),
+                .hint(if self.view.meta.owner.is_some() { "raise --task-deadline" } else { "raise --deadline" }),
             "Preempting" => preempted(pod, detail),
             "Terminated" | "Shutdown" | "NodeShutdown" | "NodeLost" => node_lost(pod, detail),
             _ => Verdict::failed(Reason::StartError, with_detail(format!("the node rejected pod {pod}"), detail))

@@ -9,6 +9,7 @@ mod outcome;
 mod pod;
 mod report;
 mod runs;
+mod tasks;
 mod waiting;
 
 pub use runs::Run;
@@ -167,6 +168,11 @@ impl Tracker {
         self.pods.iter().map(|pod| pod.view.meta.uid.as_str())
     }
 
+    /// How many pods it has seen.
+    pub fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
+
     /// Whether the Job, or the bare Pod, is known to have left the cluster.
     pub fn is_gone(&self) -> bool {
         match self.subject.kind {
@@ -205,6 +211,7 @@ impl Tracker {
             Observation::Pods(views, version) => self.replace_pods(views, version),
             Observation::Warning(event) => self.note_warning(event),
             Observation::EvictionsChecked(uids) => {
+                let uids: std::collections::HashSet<_> = uids.into_iter().collect();
                 self.pods.iter_mut().filter(|pod| uids.contains(&pod.view.meta.uid)).for_each(PodMemo::clear);
             }
             Observation::EventsForbidden => self.events_forbidden = true,
@@ -268,7 +275,8 @@ impl Tracker {
     pub fn misses_a_pod(&self, listed: &[PodView]) -> bool {
         let known: std::collections::HashSet<_> = self.pod_uids().collect();
         let new = listed.iter().filter(|pod| !known.contains(pod.meta.uid.as_str())).count();
-        let is_listed = |pod: &PodMemo| listed.iter().any(|view| view.meta.uid == pod.view.meta.uid);
+        let listed: std::collections::HashSet<_> = listed.iter().map(|pod| &pod.meta.uid).collect();
+        let is_listed = |pod: &PodMemo| listed.contains(&pod.view.meta.uid);
         self.unseen_pods() as usize > new || self.pods.iter().any(|pod| !pod.is_over() && !is_listed(pod))
     }
 

@@ -3,7 +3,7 @@
 use super::ending::with_detail;
 use super::pod::PodMemo;
 use super::{Presence, Tracker};
-use crate::status::{Kind, Reason, State, Verdict};
+use crate::status::{Kind, Reason, State, Verdict, exit};
 use crate::syntax::duration;
 use crate::view::{Condition, JobView, Meta, Phase};
 use jiff::{SignedDuration, Timestamp};
@@ -89,7 +89,10 @@ impl Tracker {
 
     /// A plain Job follows its pod by a second or two, and there is no need to wait for it.
     fn decided_by_pod(&self, job: &JobView) -> Option<Verdict> {
-        let is_plain = job.is_single() && job.deadline.is_none() && !job.has_failure_rules && !job.has_success_policy;
+        // A Job does not end while its pod holds outputs, and nothing that comes later undoes the work.
+        let is_held = self.pods.last().is_some_and(|pod| pod.view.has_holder()) && job.indexed.is_none();
+        let has_no_rules = job.deadline.is_none() && !job.has_failure_rules && !job.has_success_policy;
+        let is_plain = job.is_single() && (has_no_rules || is_held);
         let is_calm = !job.suspended && job.meta.deleted.is_none() && self.job.presence == Presence::Present;
         let ended_alone = |pod: &PodMemo| pod.view.is_terminal() && !pod.is_disrupted() && pod.view.reason.is_empty();
         // The controller names the failure a moment before it concludes, and the verdict must hold meanwhile.
@@ -157,6 +160,9 @@ impl Tracker {
             )
             .hint("raise --deadline; it spans waiting and all attempts");
         }
+        if let Some(verdict) = self.failed_by_tasks(job) {
+            return verdict;
+        }
         let failure = |pod: &PodMemo| {
             let ending = pod.ending().filter(|ending| ending.state != State::Succeeded);
             let is_own = ending.as_ref().is_some_and(|ending| ending.state == State::Failed);
@@ -180,6 +186,18 @@ impl Tracker {
                 Verdict::failed(Reason::Error, with_detail(message, &conclusion.message))
             }
         }
+    }
+
+    /// An array ends as its lowest failed task did.
+    fn failed_by_tasks(&self, job: &JobView) -> Option<Verdict> {
+        let failed = job.indexed.as_ref().map(|_| self.failed_tasks(job))?;
+        let (index, last_pod) = failed.first()?;
+        let verdict = last_pod.and_then(|position| self.pods[position].ending());
+        let verdict = verdict.unwrap_or_else(|| Verdict::failed(Reason::Error, "its pod is gone, with its exit code"));
+        let cause = verdict.message.as_deref().unwrap_or_default();
+        let message = format!("{} of {} tasks failed; in task {index}, {cause}", failed.len(), job.completions);
+        let exit_code = verdict.exit_code.filter(|_| verdict.state != State::Lost).or(Some(exit::NO_CODE));
+        Some(Verdict { state: State::Failed, message: Some(message), exit_code, ..verdict })
     }
 
     fn after_attempts(&self, mut verdict: Verdict) -> Verdict {

@@ -64,7 +64,7 @@ impl PodMemo {
                 .filter(|ending| ending.code != 0 && ending.finished.is_some())?;
             Some((container.name.clone(), failure.clone())).filter(|_| container.role != Role::Sidecar)
         };
-        if let Some(failure) = self.view.containers.iter().find_map(own_failure) {
+        if let Some(failure) = self.view.own_containers().find_map(own_failure) {
             self.last_failure = Some(failure);
         }
     }

@@ -33,7 +33,7 @@ impl Tracker {
             .pods
             .iter()
             .take(1)
-            .flat_map(|pod| &pod.view.containers)
+            .flat_map(|pod| pod.view.own_containers())
             .map(|container| container.image.clone())
             .collect();
         if let Some(meta) = self.meta() {
@@ -58,6 +58,7 @@ impl Tracker {
         status.images.retain(|image| !image.is_empty());
         status.images.sort();
         status.images.dedup();
+        self.add_tasks(&mut status);
         if is_final {
             self.add_ending(&mut status, now);
         }
@@ -88,7 +89,7 @@ impl Tracker {
     }
 }
 
-fn attempt(pod: &PodMemo) -> Attempt {
+pub(super) fn attempt(pod: &PodMemo) -> Attempt {
     let unended = || Verdict::plain(if pod.view.started().is_some() { State::Running } else { State::Pending });
     let Verdict { state, reason, message, .. } = pod.ending().unwrap_or_else(unended);
     let own_code = pod.deciding_container().filter(|(_, ending)| state.is_final() && ending.started.is_some());

@@ -3,7 +3,7 @@
 use super::pod::PodMemo;
 use super::{Presence, Tracker};
 use crate::output::Source;
-use crate::view::{ContainerState, ContainerView, Role};
+use crate::view::{ContainerState, ContainerView, Phase, Role};
 use jiff::Timestamp;
 
 /// One run of one container, which has a log of its own.
@@ -29,6 +29,8 @@ pub struct Run {
     pub is_over: bool,
     /// Whether its pod, and so its log, is gone.
     pub is_gone: bool,
+    /// Whether its pod has failed.
+    pub has_failed: bool,
     is_init: bool,
     is_sequential: bool,
 }
@@ -48,7 +50,7 @@ impl Tracker {
     /// Every run that has started, oldest first.
     pub fn runs(&self) -> impl Iterator<Item = Run> {
         self.pods.iter().flat_map(move |pod| {
-            pod.view.containers.iter().flat_map(move |container| {
+            pod.view.own_containers().flat_map(move |container| {
                 (0..=container.restarts).filter_map(move |restart| self.run(pod, container, restart))
             })
         })
@@ -74,7 +76,8 @@ impl Tracker {
             container: container.name.clone(),
             attempt: pod.attempts_before + 1 + if container.role == Role::Sidecar { 0 } else { restart },
             index: pod.view.index,
-            interleaved: !is_sequential || pod.view.containers.len() > 1,
+            interleaved: !is_sequential || pod.view.own_containers().count() > 1,
+            is_excerpt: false,
         };
         Some(Run {
             key: format!("log/{}/{}/{restart}", pod.view.meta.uid, container.name),
@@ -87,6 +90,7 @@ impl Tracker {
             finished: ending.and_then(|ending| ending.finished),
             is_over: ending.is_some() || superseded_by > 0 || pod.is_over(),
             is_gone: pod.presence != Presence::Present,
+            has_failed: pod.view.phase == Phase::Failed,
             is_init: container.role == Role::Init,
             is_sequential,
         })

@@ -4,7 +4,7 @@ use super::Tracker;
 use super::ending::{container_verdict, one_line, with_detail};
 use super::pod::PodMemo;
 use crate::status::{Reason, Standstill, State, Verdict};
-use crate::view::{Condition, ContainerState, ContainerView, Phase};
+use crate::view::{Condition, ContainerState, ContainerView, Phase, Role};
 use jiff::{SignedDuration, Timestamp};
 
 /// How long an ordinary start may take before it deserves an explanation.
@@ -238,6 +238,14 @@ fn unscheduled(condition: &Condition) -> Wait {
 }
 
 fn container_wait(container: &ContainerView, warning: &str) -> Option<Wait> {
+    let mut wait = any_container_wait(container, warning)?;
+    if container.role == Role::Helper && wait.verdict.reason == Some(Reason::ImageUnavailable) {
+        wait.verdict.hint = Some("it moves the job's files; name a BusyBox image with the setting helper-image".into());
+    }
+    Some(wait)
+}
+
+fn any_container_wait(container: &ContainerView, warning: &str) -> Option<Wait> {
     let ContainerState::Waiting { reason, message } = &container.state else { return None };
     let (name, image) = (&container.name, &container.image);
     let cannot = |what: &str| with_detail(format!("container {name} cannot be {what}"), message);

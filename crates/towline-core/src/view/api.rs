@@ -1,7 +1,10 @@
 //! The few fields of the API's JSON that the summaries are made from. Serde skips the rest unread.
 
-use super::{Condition, ContainerState, ContainerView, Ending, EventView, JobView, Meta, Phase, PodView, Role};
+use super::{
+    Condition, ContainerState, ContainerView, Ending, EventView, Indexed, JobView, Meta, Phase, PodView, Role,
+};
 use crate::marks;
+use crate::syntax::indexes;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
@@ -41,11 +44,15 @@ api_structs! {
     JobSpec {
         completions: Option<u32>, parallelism: Option<u32>, backoff_limit: u32, active_deadline_seconds: Option<u64>,
         pod_failure_policy: Option<IgnoredAny>, success_policy: Option<IgnoredAny>, backoff_limit_per_index: Option<u32>,
-        managed_by: Option<IgnoredAny>, suspend: bool, selector: Selector, template: Template,
+        managed_by: Option<IgnoredAny>, suspend: bool, completion_mode: String, selector: Selector, template: Template,
     }
     Selector { match_labels: Map }
-    Template { spec: PodSpec }
-    JobStatus { active: u32, succeeded: u32, failed: u32, start_time: Option<Timestamp>, conditions: Vec<ApiCondition> }
+    Template { metadata: Annotated, spec: PodSpec }
+    Annotated { annotations: Map }
+    JobStatus {
+        active: u32, succeeded: u32, failed: u32, start_time: Option<Timestamp>, conditions: Vec<ApiCondition>,
+        completed_indexes: String, failed_indexes: String,
+    }
 
     /// A Pod as the API sends it.
     pub ApiPod { metadata: Metadata, spec: PodSpec, status: PodStatus }
@@ -109,13 +116,13 @@ fn condition(conditions: &[ApiCondition], kind: &str, status: &str) -> Option<Co
 }
 
 impl From<ApiJob> for JobView {
-    fn from(ApiJob { metadata, spec, status }: ApiJob) -> Self {
-        let pod = spec.template.spec;
+    fn from(ApiJob { metadata, mut spec, status }: ApiJob) -> Self {
+        let containers = spec.template.spec.init_containers.into_iter().chain(spec.template.spec.containers);
         let selector: Vec<_> = spec.selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         Self {
             meta: metadata.into(),
             selector: selector.join(","),
-            images: pod.init_containers.into_iter().chain(pod.containers).map(|container| container.image).collect(),
+            images: containers.filter(|container| !container.is_helper()).map(|container| container.image).collect(),
             completions: spec.completions.unwrap_or(1),
             parallelism: spec.parallelism.unwrap_or(1),
             retries: spec.backoff_limit,
@@ -124,6 +131,14 @@ impl From<ApiJob> for JobView {
                 || spec.backoff_limit_per_index.is_some()
                 || spec.managed_by.is_some(),
             has_success_policy: spec.success_policy.is_some(),
+            indexed: (spec.completion_mode == "Indexed").then(|| {
+                Box::new(Indexed {
+                    indexes: spec.template.metadata.annotations.remove(marks::INDEXES),
+                    completed: status.completed_indexes,
+                    failed: status.failed_indexes,
+                    counts_retries: spec.backoff_limit_per_index.is_some(),
+                })
+            }),
             suspended: spec.suspend,
             active: status.active,
             succeeded: status.succeeded,
@@ -145,6 +160,12 @@ impl From<Run> for Ending {
     }
 }
 
+impl Container {
+    fn is_helper(&self) -> bool {
+        [marks::SETUP_CONTAINER, marks::HOLD_CONTAINER].contains(&self.name.as_str())
+    }
+}
+
 fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus>) -> ContainerView {
     let position = statuses.iter().position(|status| status.name == spec.name);
     let status = position.map(|position| statuses.swap_remove(position)).unwrap_or_default();
@@ -155,9 +176,13 @@ fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus
         States { .. } => ContainerState::default(),
     };
     ContainerView {
+        role: match role {
+            _ if spec.is_helper() => Role::Helper,
+            Role::Init if spec.restart_policy == "Always" => Role::Sidecar,
+            role => role,
+        },
         name: spec.name,
         image: spec.image,
-        role: if role == Role::Init && spec.restart_policy == "Always" { Role::Sidecar } else { role },
         memory_limit: spec.resources.limits.remove("memory"),
         restarts: status.restart_count,
         state,
@@ -175,13 +200,12 @@ impl From<ApiPod> for PodView {
             .map(|spec| container(spec, Role::Init, &mut status.init_container_statuses));
         let workers =
             spec.containers.into_iter().map(|spec| container(spec, Role::Worker, &mut status.container_statuses));
-        Self {
+        let position = metadata.annotations.get(marks::COMPLETION_INDEX).and_then(|position| position.parse().ok());
+        let own_indexes = metadata.annotations.get(marks::INDEXES);
+        let mut pod = Self {
             containers: init.chain(workers).collect(),
             node: spec.node_name,
-            index: metadata
-                .annotations
-                .get("batch.kubernetes.io/job-completion-index")
-                .and_then(|index| index.parse().ok()),
+            index: position.and_then(|position| own_indexes.map_or(Some(position), |own| indexes::nth(own, position))),
             phase: status.phase,
             reason: status.reason,
             message: status.message,
@@ -191,7 +215,13 @@ impl From<ApiPod> for PodView {
             main: metadata.annotations.remove(marks::MAIN_CONTAINER),
             has_disk_limit,
             meta: metadata.into(),
+        };
+        // A pod that only holds its outputs has ended, as far as its job is concerned.
+        let codes: Option<Vec<_>> = pod.workers().map(|worker| Some(worker.ending()?.code)).collect();
+        if let Some(codes) = codes.filter(|_| pod.has_holder() && pod.reason.is_empty()) {
+            pod.phase = if codes.iter().all(|code| *code == 0) { Phase::Succeeded } else { Phase::Failed };
         }
+        pod
     }
 }
 

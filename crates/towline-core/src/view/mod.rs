@@ -4,7 +4,9 @@ mod api;
 
 pub use api::{ApiEvent, ApiJob, ApiPod};
 
+use crate::marks::HOLD_CONTAINER;
 use crate::status::Verdict;
+use crate::syntax::indexes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -84,6 +86,9 @@ pub struct JobView {
     pub has_failure_rules: bool,
     /// Whether it can succeed with fewer pods than its completions.
     pub has_success_policy: bool,
+    /// Its tasks, if it is an indexed Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub indexed: Option<Box<Indexed>>,
     /// Whether it is suspended.
     pub suspended: bool,
     /// Its count of active pods.
@@ -100,6 +105,31 @@ pub struct JobView {
     pub failure: Option<Condition>,
     /// Its `FailureTarget` condition, which comes while pods may still run.
     pub failing: Option<Condition>,
+}
+
+/// What an indexed Job says of its tasks, as ranges.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Indexed {
+    /// See [`crate::marks::INDEXES`].
+    pub indexes: Option<String>,
+    /// The positions of the tasks that it counts as complete.
+    pub completed: String,
+    /// The positions of those that have no retry left.
+    pub failed: String,
+    /// Whether retries are counted for each by itself.
+    pub counts_retries: bool,
+}
+
+impl Indexed {
+    /// The tasks at these positions.
+    pub fn tasks_at(&self, positions: &str) -> Vec<u32> {
+        let positions = indexes::parse(positions).unwrap_or_default();
+        match self.indexes.as_deref().filter(|_| !positions.is_empty()).and_then(|own| indexes::parse(own).ok()) {
+            Some(own) => positions.into_iter().filter_map(|position| own.get(position as usize).copied()).collect(),
+            None => positions,
+        }
+    }
 }
 
 impl JobView {
@@ -167,6 +197,22 @@ impl PodView {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Whether its helper of this name is running.
+    pub fn runs_helper(&self, name: &str) -> bool {
+        let mut helpers = self.containers.iter().filter(|container| container.role == Role::Helper);
+        helpers.any(|helper| helper.name == name && matches!(helper.state, ContainerState::Running { .. }))
+    }
+
+    /// Whether it outlasts its work, to hold its outputs.
+    pub fn has_holder(&self) -> bool {
+        self.containers.iter().any(|container| container.role == Role::Helper && container.name == HOLD_CONTAINER)
+    }
+
+    /// Its containers, without Towline's helpers.
+    pub fn own_containers(&self) -> impl Iterator<Item = &ContainerView> {
+        self.containers.iter().filter(|container| container.role != Role::Helper)
+    }
+
     /// The containers that do the work.
     pub fn workers(&self) -> impl Iterator<Item = &ContainerView> {
         self.containers.iter().filter(|container| container.role == Role::Worker)
@@ -180,15 +226,14 @@ impl PodView {
     /// When its first container started.
     pub fn started(&self) -> Option<Timestamp> {
         let runs = self
-            .containers
-            .iter()
+            .own_containers()
             .flat_map(|container| [container.started(), container.previous.as_ref().and_then(|end| end.started)]);
         runs.flatten().min()
     }
 
     /// When the container that ended last did so, native sidecars apart.
     pub fn finished(&self) -> Option<Timestamp> {
-        let counted = self.containers.iter().filter(|container| container.role != Role::Sidecar);
+        let counted = self.own_containers().filter(|container| container.role != Role::Sidecar);
         counted.filter_map(|container| container.ending()?.finished).max()
     }
 }
@@ -200,6 +245,8 @@ pub enum Role {
     Init,
     /// A native sidecar: its exit code is not the job's.
     Sidecar,
+    /// One of Towline's, which moves the job's files.
+    Helper,
     /// An ordinary container.
     #[default]
     Worker,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, Unpack
 
 from ._options import Command, JobOptions, Options, to_spec
@@ -55,6 +56,10 @@ class Job(BaseJob):
     def events(self) -> Iterator[Json]:
         """Give its lifecycle events as CloudEvents, from the first to the last."""
         return _Stream(self._native.events(), read_json)
+
+    def fetch(self, folder: str | Path = ".", *, overwrite: bool = False) -> list[Path]:
+        """Wait for its command to end, copy what its `fetch` option names into `folder`, and give the paths."""
+        return self._native.fetch(Path(folder), overwrite).result()
 
     def cancel(self) -> None:
         """End it for good, and wait for its pods to go."""

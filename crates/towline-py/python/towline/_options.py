@@ -13,7 +13,7 @@ Many = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, 
 Command = Sequence[str | os.PathLike[str]]
 
 SHAPES = _native.option_shapes()
-DURATIONS = {"deadline", "start_timeout", "grace", "ttl"}
+DURATIONS = {"deadline", "start_timeout", "grace", "ttl", "task_deadline", "hold"}
 
 
 class JobOptions(TypedDict, total=False):
@@ -65,6 +65,15 @@ class JobOptions(TypedDict, total=False):
     on_interrupt: Text | None
     sidecars: Text | None
     create_namespace: bool | None
+    array: Text | None
+    each: Text | None
+    task_deadline: Text | None
+    fail_fast: bool | None
+    log_fraction: Text | None
+    send: Many | None
+    fetch: Many | None
+    hold: Text | None
+    force: bool | None
     restart_policy: Text | None
     dns_policy: Text | None
     share_process_namespace: bool | None
@@ -73,7 +82,7 @@ class JobOptions(TypedDict, total=False):
     from_: Text | None
     set: Many | None
     patch: Many | None
-    force: bool | None
+    failed: bool | None
 
 
 class Options(JobOptions, total=False):

@@ -130,6 +130,11 @@ class BaseLauncher:
         )
         self.local = local
 
+    def counters(self) -> dict[str, int]:
+        """Count its jobs: those `launched`, those not yet seen to end (`unfinished`), and those that `failed`."""
+        counts: dict[str, int] = json.loads(self._native.counters())
+        return counts
+
     def _for_call(self, local: bool | None = None) -> _native.Launcher:
         return self._native.with_local(self.local if local is None else local)
 

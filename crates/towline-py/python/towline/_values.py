@@ -31,6 +31,7 @@ class Line:
     pod: str
     container: str
     attempt: int
+    index: int | None = None
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ def read_json(item: str) -> Json:
 
 
 def read_line(item: str) -> Line:
-    text, raw, time, pod, container, attempt = json.loads(item)
+    text, raw, time, pod, container, attempt, index = json.loads(item)
     return Line(
-        text, text.encode() if raw is None else bytes(raw), datetime.fromisoformat(time), pod, container, attempt
+        text, text.encode() if raw is None else bytes(raw), datetime.fromisoformat(time), pod, container, attempt, index
     )
 
 

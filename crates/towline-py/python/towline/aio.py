@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, Unpack
 
 from ._options import Command, JobOptions, Options, to_spec
@@ -58,6 +59,10 @@ class Job(BaseJob):
     def events(self) -> AsyncIterator[Json]:
         """Give its lifecycle events as CloudEvents, from the first to the last."""
         return _Stream(self._native.events(), read_json)
+
+    async def fetch(self, folder: str | Path = ".", *, overwrite: bool = False) -> list[Path]:
+        """Wait for its command to end, copy what its `fetch` option names into `folder`, and give the paths."""
+        return await wrap_future(self._native.fetch(Path(folder), overwrite))
 
     async def cancel(self) -> None:
         """End it for good, and wait for its pods to go."""

@@ -15,6 +15,8 @@ pub struct Filter<'a> {
     /// For each source, the lines that have come, and how many of them are about to come again.
     counts: HashMap<Source, (usize, usize)>,
     gaps: Vec<Gap>,
+    /// The last lines of failed pods, for a caller that wants all and may yet get it.
+    excerpts: Vec<Output>,
     saw_wanted: bool,
 }
 
@@ -36,6 +38,7 @@ impl<'a> Filter<'a> {
             held_lines: 0,
             counts: HashMap::new(),
             gaps: Vec::new(),
+            excerpts: Vec::new(),
             saw_wanted: false,
         }
     }
@@ -54,7 +57,14 @@ impl<'a> Filter<'a> {
     }
 
     pub fn output(&mut self, mut output: Output) -> Option<Output> {
-        let (seen, repeats) = self.counts.entry(output.source().clone()).or_default();
+        if output.source().is_excerpt && self.follow.log_fraction.is_none() {
+            self.excerpts.extend(self.follow.wants(output.source()).then_some(output));
+            return None;
+        }
+        if !self.counts.contains_key(output.source()) {
+            self.counts.insert(output.source().clone(), (0, 0));
+        }
+        let (seen, repeats) = self.counts.get_mut(output.source())?;
         let lines = output.lines().count();
         let repeated = lines.min(*repeats);
         (*seen, *repeats) = (*seen + lines - repeated, *repeats - repeated);
@@ -88,8 +98,17 @@ impl<'a> Filter<'a> {
         trimmed.map(Update::Output).collect()
     }
 
-    pub fn nothing_matched(&self) -> Option<Notice> {
-        let is_suspect = self.follow.is_narrowed() && !self.counts.is_empty() && !self.saw_wanted;
-        is_suspect.then(|| Notice::warning("the job has output, but none from that container, attempt or index"))
+    /// What is left to give once the journal has ended.
+    pub fn close(mut self) -> Vec<Update> {
+        self.excerpts.retain(|excerpt| {
+            let mut whole = excerpt.source().clone();
+            whole.is_excerpt = false;
+            !self.counts.contains_key(&whole)
+        });
+        let is_suspect =
+            self.follow.is_narrowed() && !self.counts.is_empty() && !self.saw_wanted && self.excerpts.is_empty();
+        let notice =
+            is_suspect.then(|| Notice::warning("the job has output, but none from that container, attempt or index"));
+        self.excerpts.into_iter().map(Update::Output).chain(notice.map(Update::Notice)).collect()
     }
 }

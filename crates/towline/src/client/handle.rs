@@ -1,16 +1,20 @@
 //! One job, as its caller holds it.
 
+use super::counters::Ticket;
+use super::courier::Courier;
 use super::service::{Found, Service};
-use super::{Client, Follow, Outcome, OwnedLine, Update, Updates};
+use super::{Client, Follow, Logs, Outcome, OwnedLine, Update, Updates};
 use crate::backend::Started;
 use crate::error::{Error, ErrorKind, Result};
 use crate::notices::Notices;
 use crate::store::frame::Note;
+use crate::transfer::Errands;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use tokio::time::Instant;
 use towline_core::event::Event;
+use towline_core::output::{Source, is_sampled};
 use towline_core::render::Lifetime;
 use towline_core::status::{JobStatus, Kind, Verdict};
 use towline_core::tracker::JobRef;
@@ -18,21 +22,22 @@ use towline_core::tracker::JobRef;
 const LAST_LINES: usize = 20;
 
 /// What the caller that created a job has asked to be enforced.
-#[derive(Debug, Clone, Copy)]
 pub(super) struct Ownership {
     pub lifetime: Lifetime,
     pub since: Instant,
+    ticket: Option<Ticket>,
 }
 
-/// A job. Dropping the handle leaves the job running.
+/// A job. Dropping the handle leaves the job running, but stops the moving of its files.
 #[derive(Clone)]
 pub struct JobHandle {
     pub(super) service: Arc<dyn Service>,
     pub(crate) notices: Notices,
     pub(crate) job: JobRef,
-    pub(super) ownership: Option<Ownership>,
+    pub(super) ownership: Option<Arc<Ownership>>,
+    pub(super) courier: Option<Arc<Courier>>,
     is_history: bool,
-    first_status: Option<JobStatus>,
+    first_status: Option<Arc<JobStatus>>,
 }
 
 impl JobHandle {
@@ -42,16 +47,20 @@ impl JobHandle {
             notices: client.notices.clone(),
             job,
             ownership: None,
+            courier: None,
             is_history,
             first_status: None,
         }
     }
 
-    pub(super) fn submitted(client: &Client, started: Started, lifetime: Lifetime) -> Self {
+    pub(super) fn submitted(client: &Client, started: Started, lifetime: Lifetime, errands: Option<Errands>) -> Self {
+        let job = JobRef::from(&started.status);
+        let own = || Ownership { lifetime, since: Instant::now(), ticket: Some(Ticket::new(&client.tally)) };
         Self {
-            ownership: started.is_new.then(|| Ownership { lifetime, since: Instant::now() }),
-            first_status: Some(started.status.clone()),
-            ..Self::found(client, Found { job: (&started.status).into(), is_history: false })
+            ownership: started.is_new.then(own).map(Arc::new),
+            courier: errands.map(|errands| Arc::new(Courier::start(client.service.clone(), job.clone(), errands))),
+            first_status: Some(Arc::new(started.status)),
+            ..Self::found(client, Found { job, is_history: false })
         }
     }
 
@@ -87,12 +96,12 @@ impl JobHandle {
 
     /// Its status as its submission saw it.
     pub fn first_status(&self) -> Option<&JobStatus> {
-        self.first_status.as_ref()
+        self.first_status.as_deref()
     }
 
     /// Whether an interrupt should cancel it: this caller created it, and did not ask to detach.
     pub fn cancels_on_interrupt(&self) -> bool {
-        self.ownership.is_some_and(|ownership| !ownership.lifetime.detach_on_interrupt)
+        self.ownership.as_ref().is_some_and(|ownership| !ownership.lifetime.detach_on_interrupt)
     }
 
     /// The configured cluster that it runs on, else the kubeconfig context; `local` for this machine.
@@ -102,7 +111,11 @@ impl JobHandle {
 
     /// Its status now.
     pub async fn status(&self) -> Result<JobStatus> {
-        Ok(self.service.report(&self.job).await?.status)
+        Ok(self.service.report(&self.job).await?.status).inspect(|status| self.count(status))
+    }
+
+    pub(super) fn count(&self, status: &JobStatus) {
+        self.ownership.iter().flat_map(|ownership| &ownership.ticket).for_each(|ticket| ticket.see(status));
     }
 
     /// The latest Kubernetes Events about the job and its pods, as lines for people.
@@ -114,8 +127,13 @@ impl JobHandle {
     ///
     /// A job that can never start ends the updates as failed. If this handle created it, it is also
     /// removed, as it is when its start timeout runs out.
-    pub fn updates(&self, follow: Follow) -> Updates {
+    pub fn updates(&self, mut follow: Follow) -> Updates {
+        follow.log_fraction = self.log_fraction(&follow);
         Updates::start(self.clone(), follow)
+    }
+
+    fn log_fraction(&self, follow: &Follow) -> Option<f64> {
+        follow.log_fraction.or_else(|| self.ownership.as_ref()?.lifetime.log_fraction)
     }
 
     /// Its output from the first line to the last. A gap goes to the client's notices.
@@ -139,12 +157,43 @@ impl JobHandle {
     }
 
     /// Waits for the job to end, through any outage, and stores its output meanwhile.
-    pub async fn wait(&self) -> Result<Outcome> {
-        self.wait_with(Follow::default(), |_| {}).await
+    pub fn wait(&self) -> impl Future<Output = Result<Outcome>> + Send {
+        self.wait_with(Follow::default(), |_| {})
     }
 
     /// The same with a [`Follow::timeout`] or sinks, telling `progress` of each change of status.
-    pub async fn wait_with(&self, follow: Follow, mut progress: impl FnMut(&JobStatus) + Send) -> Result<Outcome> {
+    ///
+    /// Of a client's waits, all but 64 sleep until their job has output to read, ends or gets stuck, and
+    /// tell of no progress before. So they cost little, and suit thousands of jobs.
+    pub fn wait_with(
+        &self,
+        follow: Follow,
+        progress: impl FnMut(&JobStatus) + Send,
+    ) -> impl Future<Output = Result<Outcome>> + Send {
+        let mut follow = Box::new(follow);
+        async move {
+            let start = Instant::now();
+            let _place = self.await_activity(&follow).await;
+            follow.waited = start.elapsed();
+            Box::pin(self.follow_to_end(*follow, progress)).await
+        }
+    }
+
+    fn await_activity(&self, follow: &Follow) -> futures::future::BoxFuture<'_, Box<dyn Send>> {
+        if !follow.sinks.is_empty() {
+            return Box::pin(async { Box::new(()) as Box<dyn Send> });
+        }
+        let mut source = Source::default();
+        source.job = self.job.name.clone();
+        let with_logs =
+            follow.logs != Logs::Skip && self.log_fraction(follow).is_none_or(|share| is_sampled(&source, share));
+        let to_start =
+            |owner: &Arc<Ownership>| Some(owner.lifetime.start_timeout?.saturating_sub(owner.since.elapsed()));
+        let patience = follow.timeout.into_iter().chain(self.ownership.as_ref().and_then(to_start)).min();
+        self.service.await_activity(&self.job, with_logs, patience)
+    }
+
+    async fn follow_to_end(&self, follow: Follow, mut progress: impl FnMut(&JobStatus) + Send) -> Result<Outcome> {
         let (mut updates, mut last_lines) = (self.updates(follow.present_only(false)), VecDeque::new());
         while let Some(update) = updates.try_next().await? {
             match update {
@@ -166,9 +215,12 @@ impl JobHandle {
     }
 
     pub(super) fn taken_over(self) -> Self {
-        let ownership =
-            Lifetime::of(&Default::default()).ok().map(|lifetime| Ownership { lifetime, since: Instant::now() });
-        Self { ownership, ..self }
+        let own = |lifetime| Arc::new(Ownership { lifetime, since: Instant::now(), ticket: None });
+        Self { ownership: Lifetime::of(&Default::default()).ok().map(own), ..self }
+    }
+
+    pub(super) fn without_first_status(self) -> Self {
+        Self { first_status: None, ..self }
     }
 
     pub(crate) async fn begin_cancel(&self) -> Result<()> {

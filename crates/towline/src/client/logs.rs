@@ -75,7 +75,8 @@ impl Client {
         };
         let mut source = origin.map(|message| Update::Notice(Notice::info(message)));
         let mut updates = JobHandle::found(self, found).updates(follow.clone());
-        let mut has_output = false;
+        // With a `tail` of 0 no line is expected, so none is missed.
+        let mut has_output = follow.tail == Some(0);
         while let Some(update) = updates.next().await.transpose()? {
             has_output |= matches!(update, Update::Output(_));
             if !has_output

@@ -1,5 +1,7 @@
 //! What users of the library hold: a client, its jobs, and their updates.
 
+mod counters;
+mod courier;
 mod filter;
 mod handle;
 mod launcher;
@@ -11,6 +13,7 @@ mod service;
 mod updates;
 mod watchdog;
 
+pub use counters::Counters;
 pub use handle::JobHandle;
 pub use launcher::{CallbackError, Launcher};
 pub(crate) use options::Logs;
@@ -37,6 +40,7 @@ use towline_core::status::JobStatus;
 pub struct Client {
     service: Arc<dyn Service>,
     notices: Notices,
+    tally: counters::Tally,
 }
 
 impl Client {
@@ -47,17 +51,33 @@ impl Client {
 
     /// A client with these settings. The cluster is first contacted when a call needs it.
     pub async fn new(settings: Settings) -> Self {
-        Self { notices: settings.notices.clone(), service: Arc::new(Embedded::new(settings).await) }
+        Self {
+            notices: settings.notices.clone(),
+            tally: Arc::default(),
+            service: Arc::new(Embedded::new(settings).await),
+        }
     }
 
     /// Starts a job. However requests are retried, it starts once.
-    pub async fn submit(&self, spec: JobSpec) -> Result<JobHandle> {
-        self.submit_with(spec, Extras::default()).await
+    ///
+    /// Files that are too large for a Secret, and outputs, are moved for as long as the handle lives.
+    pub fn submit(&self, spec: JobSpec) -> impl Future<Output = Result<JobHandle>> + Send {
+        // Thousands of these may be held at once, so they are kept small.
+        Box::pin(self.submit_with(spec, Extras::default()))
     }
 
     /// Starts a job, and waits for its end. A job that fails is an [`Outcome`], not an error.
-    pub async fn run(&self, spec: JobSpec) -> Result<Outcome> {
-        self.submit(spec).await?.wait().await
+    pub fn run(&self, spec: JobSpec) -> impl Future<Output = Result<Outcome>> + Send {
+        let submitting = self.submit(spec);
+        async move {
+            let job = submitting.await?.without_first_status();
+            job.wait().await
+        }
+    }
+
+    /// How many jobs this client and its clones have launched, and what has become of them.
+    pub fn counters(&self) -> Counters {
+        *crate::task::lock(&self.tally)
     }
 
     /// Opens a sink for [`Follow::sink`]: a JSON Lines file, an HTTP URL, or `prefect+` and a Prefect
@@ -83,9 +103,17 @@ impl Client {
         self.start(spec, Extras::default(), false).await
     }
 
+    /// Like [`Self::apply`], for a caller that will not stay. What needs it to is refused, and outputs
+    /// wait for [`JobHandle::fetch`].
+    pub async fn apply_detached(&self, spec: JobSpec) -> Result<Submission> {
+        self.start(spec, Extras { is_detached: true, ..Extras::default() }, false).await
+    }
+
     async fn start(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<Submission> {
-        let (Submitted { jobs, resources, warnings }, lifetime) = self.service.submit(spec, extras, wants_one).await?;
-        let jobs = jobs.into_iter().map(|started| JobHandle::submitted(self, started, lifetime)).collect();
+        let (Submitted { jobs, resources, warnings, errands }, lifetime) =
+            self.service.submit(spec, extras, wants_one).await?;
+        let jobs =
+            jobs.into_iter().map(|started| JobHandle::submitted(self, started, lifetime, errands.clone())).collect();
         Ok(Submission { jobs, resources, warnings })
     }
 

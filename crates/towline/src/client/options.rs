@@ -70,6 +70,9 @@ pub struct Follow {
     pub(crate) timeout: Option<Duration>,
     pub(crate) tail: Option<usize>,
     pub(crate) since: Option<Duration>,
+    pub(crate) log_fraction: Option<f64>,
+    /// How much of the timeout had passed before following began.
+    pub(crate) waited: Duration,
     container: Option<String>,
     attempt: Option<u32>,
     index: Option<u32>,
@@ -97,6 +100,13 @@ impl Follow {
     /// Does not read the output at all.
     pub fn without_logs(mut self) -> Self {
         self.logs = Logs::Skip;
+        self
+    }
+
+    /// Reads only this share of the pods, from 0 to 1, and the last lines of the others that fail.
+    /// The default is the job's own `log_fraction` for its submitter, and else all.
+    pub fn log_fraction(mut self, share: f64) -> Self {
+        self.log_fraction = Some(share);
         self
     }
 

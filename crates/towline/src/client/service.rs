@@ -7,12 +7,15 @@ use crate::plan::Extras;
 use crate::sink::Sink;
 use crate::store::frame::Note;
 use crate::store::{PruneOptions, Pruned};
+use crate::transfer::{Carried, Ended, Errands};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use std::time::Duration;
 use towline_core::JobSpec;
 use towline_core::output::Output;
 use towline_core::render::Lifetime;
 use towline_core::status::{JobStatus, Report, Verdict};
+use towline_core::syntax::route::Fetch;
 use towline_core::tracker::JobRef;
 
 pub struct Found {
@@ -52,6 +55,14 @@ pub trait Service: Send + Sync {
     async fn archived(&self, name: &str, job: Option<&JobRef>, follow: &Follow) -> Option<Archived>;
     async fn doctor(&self) -> Result<Vec<Check>>;
     async fn items(&self, job: &JobRef, follow: &Follow) -> Result<Items>;
+    /// Completes once the job needs following, or after `patience`. Keep the result while following.
+    async fn await_activity(&self, _job: &JobRef, _with_logs: bool, _patience: Option<Duration>) -> Box<dyn Send> {
+        Box::new(())
+    }
+    /// Sends and fetches the job's files, until it has ended and all of them have come.
+    async fn carry(&self, job: &JobRef, errands: Errands, ended: Ended) -> Result<Carried>;
+    /// What the job keeps to be fetched, with destinations that stay in the caller's folder.
+    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>>;
     /// Ends an unfinished job with `verdict`, keeping its record and output.
     async fn stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()>;
     /// Orders the same, and does not wait.

@@ -62,7 +62,7 @@ impl Updates {
             let timeout = follow.timeout;
             let ending = tokio::select! {
                 ending = pump(&handle, &follow, &sender) => ending,
-                () = until(timeout.map(|timeout| tokio::time::Instant::now() + timeout)) => {
+                () = until(timeout.map(|timeout| tokio::time::Instant::now() + timeout.saturating_sub(follow.waited))) => {
                     let waited = duration::brief(timeout.unwrap_or_default());
                     let message = format!("job {} has not ended after {waited}, and was left as it is", handle.name());
                     Err(Error::new(ErrorKind::TimedOut, message))
@@ -124,11 +124,27 @@ async fn pump(handle: &JobHandle, follow: &Follow, sender: &mpsc::Sender<Result<
             break;
         }
     }
-    if let Some(notice) = filter.nothing_matched() {
-        sender.send(Ok(Update::Notice(notice))).await.ok();
+    for update in filter.close() {
+        sender.send(Ok(update)).await.ok();
     }
-    match given_up.or(watchdog.settle(result).await) {
-        None if !follow.present_only => Err(handle.lost_track()),
-        result => Ok(result),
+    let Some(mut status) = given_up.or(watchdog.settle(result).await) else {
+        return if follow.present_only { Ok(None) } else { Err(handle.lost_track()) };
+    };
+    if let Some(courier) = &handle.courier {
+        let carried = courier.finish(&status).await;
+        carried.amend(&mut status);
+        if let Some(first) = carried.places.first() {
+            let here = std::env::current_dir().unwrap_or_default();
+            let more =
+                Some(carried.places.len() - 1).filter(|count| *count > 0).map(|count| format!(" and {count} more"));
+            let message = format!(
+                "fetched ./{}{}",
+                first.strip_prefix(here).unwrap_or(first).display(),
+                more.unwrap_or_default()
+            );
+            sender.send(Ok(Update::Notice(Notice::info(message.replacen(".//", "/", 1))))).await.ok();
+        }
     }
+    handle.count(&status);
+    Ok(Some(status))
 }

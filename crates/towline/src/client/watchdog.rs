@@ -36,8 +36,9 @@ impl<'a> Watchdog<'a> {
     pub fn new(handle: &'a JobHandle, follow: &Follow) -> Self {
         let is_on = !follow.present_only;
         let stops_sidecars =
-            follow.until_main_ends || handle.ownership.is_some_and(|owner| owner.lifetime.stop_sidecars);
-        let start_deadline = handle.ownership.and_then(|owner| Some(owner.since + owner.lifetime.start_timeout?));
+            follow.until_main_ends || handle.ownership.as_ref().is_some_and(|owner| owner.lifetime.stop_sidecars);
+        let start_deadline =
+            handle.ownership.as_ref().and_then(|owner| Some(owner.since + owner.lifetime.start_timeout?));
         Self { handle, is_on, stops_sidecars, start_deadline, standstill_deadline: None, acting: None, verdict: None }
     }
 
@@ -107,7 +108,8 @@ fn standstill(report: &Report, stops_sidecars: bool) -> Option<&Verdict> {
 
 /// Looks again first, since the report that set the alarm may be a replayed one.
 async fn act(handle: &JobHandle, stops_sidecars: bool, start_is_due: bool, standstill_is_due: bool) -> Result<Action> {
-    let allowed = duration::brief(handle.ownership.and_then(|owner| owner.lifetime.start_timeout).unwrap_or_default());
+    let allowed =
+        duration::brief(handle.ownership.as_ref().and_then(|owner| owner.lifetime.start_timeout).unwrap_or_default());
     let report = match handle.service.report(&handle.job).await {
         Ok(report) => report,
         Err(error) if start_is_due => {
@@ -128,6 +130,10 @@ async fn act(handle: &JobHandle, stops_sidecars: bool, start_is_due: bool, stand
         None => return Ok(Action::Recheck),
     };
     let mut status = report.status;
+    if let Some(courier) = &handle.courier {
+        // Stopping the job takes its outputs with it.
+        courier.finish(&status).await;
+    }
     let left = match handle.ownership {
         None => format!("the job was left as it is; end it with `towline cancel {}`", status.name),
         Some(_) => match handle.service.stop(&handle.job, &verdict).await {

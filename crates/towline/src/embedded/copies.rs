@@ -5,8 +5,10 @@ use crate::backend::{Backend, JobName};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Plan;
 use serde_json::Value;
+use towline_core::cargo::Waybill;
 use towline_core::manifest::{Document, copy, title};
 use towline_core::status::Reason;
+use towline_core::syntax::indexes;
 
 impl Embedded {
     /// Puts a copy of the live object, or else of its stored recipe, into the plan.
@@ -17,6 +19,9 @@ impl Embedded {
             Some(source) => source,
             None => self.stored_recipe(backend, &name, &text).await?,
         };
+        if plan.spec.failed == Some(true) {
+            plan.spec.array = Some(self.tasks_to_repeat(backend, &name, plan).await?);
+        }
         if backend.records_itself() {
             return crate::local::plan_again(&source, plan);
         }
@@ -28,8 +33,28 @@ impl Embedded {
                 format!("{} forbids concurrent runs, and its job {run} is active (AlreadyRunning)", title(&source));
             return Err(Error::refused(Reason::AlreadyRunning, message).with_hint("wait for it, or pass --force"));
         }
+        Waybill::on(&source).into_iter().try_for_each(|waybill| take_over_cargo(waybill, plan))?;
         plan.documents = Some(vec![Document { object: copy::copy_of(&source), file: title(&source) }]);
         Ok(())
+    }
+
+    /// `--array` for the tasks that failed, and those that a failure kept from finishing.
+    async fn tasks_to_repeat(&self, backend: &dyn Backend, name: &JobName, plan: &Plan) -> Result<String> {
+        let status = self.look_at(backend, &self.find_in(backend, name).await?.job).await?.status;
+        let mut tasks = indexes::parse(&status.unfinished_indexes).unwrap_or_default();
+        tasks.extend(&status.failed_indexes);
+        tasks.sort_unstable();
+        let limit = plan.spec.array.as_deref().unwrap_or_default();
+        let problem = match status.tasks {
+            _ if !limit.is_empty() && !limit.starts_with('%') => {
+                "takes only a limit from --array, such as %10".to_owned()
+            }
+            None => format!("is for an array, and {name} is none"),
+            _ if !status.state.is_final() => format!("must wait until {name} has ended"),
+            _ if tasks.is_empty() => format!("has nothing to run: no task of {name} failed"),
+            _ => return Ok(format!("{}{limit}", indexes::write(&tasks))),
+        };
+        Err(Error::invalid(format!("--failed {problem}")))
     }
 
     async fn stored_recipe(&self, backend: &dyn Backend, name: &JobName, text: &str) -> Result<Value> {
@@ -53,4 +78,30 @@ impl Embedded {
         }
         Ok(recipe)
     }
+}
+
+/// Gives a copy the tasks and files of its source, or asks for those that are no longer there.
+fn take_over_cargo(waybill: Waybill, plan: &mut Plan) -> Result<()> {
+    let Plan { spec, context, .. } = plan;
+    let lacks_table = waybill.table.is_some() && context.cargo.table.is_none();
+    let lacks_files = waybill.sent.is_some() && context.cargo.sent.is_none();
+    let wanted: Vec<_> = [(lacks_table, "--each FILE"), (lacks_files, "--send PATH")]
+        .into_iter()
+        .filter_map(|(lacks, flag)| lacks.then_some(flag))
+        .collect();
+    if !wanted.is_empty() {
+        return Err(Error::invalid("the job's files are not in the cluster to be read, so they are needed again")
+            .with_hint(format!("pass {}", wanted.join(" "))));
+    }
+    let limit = spec.array.clone().unwrap_or_default();
+    if let Some(indexes) =
+        waybill.array.as_ref().filter(|_| spec.each.is_none() && (limit.is_empty() || limit.starts_with('%')))
+    {
+        spec.array = Some(format!("{indexes}{limit}"));
+    }
+    if spec.fetch.is_empty() {
+        spec.fetch = waybill.fetches().iter().map(ToString::to_string).collect();
+    }
+    spec.hold = spec.hold.take().or(waybill.hold);
+    Ok(())
 }

@@ -32,14 +32,28 @@ struct Feed {
     replayed_report: Option<Note>,
     ready: VecDeque<Item>,
     _keeper: Task,
+    _descriptor: Option<tokio::sync::SemaphorePermit<'static>>,
 }
 
 pub fn open(backend: Arc<dyn Backend>, store: Arc<Store>, settings: &Settings, job: JobRef, follow: &Follow) -> Items {
-    let journal = store.journal(&job.uid);
+    // A local job's output is nowhere else.
+    let descriptor = (!backend.records_itself()).then(|| crate::descriptors::DESCRIPTORS.journal());
+    let journal = if matches!(descriptor, Some(None)) {
+        let message =
+            "too many jobs are followed for the limit on open files, so some output is not stored; raise `ulimit -n`";
+        settings.notices.warn_once("journals", message);
+        None
+    } else {
+        store.journal(&job.uid)
+    };
     let can_store = journal.as_ref().is_some_and(Journal::is_writable);
     let with_output = follow.logs == Logs::Deliver;
-    let reach =
-        Reach { to_end: !follow.present_only, with_logs: with_output || (follow.logs == Logs::StoreOnly && can_store) };
+    let with_logs = with_output || (follow.logs == Logs::StoreOnly && can_store);
+    let reach = Reach {
+        to_end: !follow.present_only,
+        with_logs,
+        log_fraction: follow.log_fraction.filter(|share| *share < 1.0),
+    };
     let (outlet, progress, unstored) = Outlet::new();
     let (notices, stall_timeout, marks_caught_up) =
         (settings.notices.clone(), settings.timeouts.stall, follow.tail.is_some());
@@ -57,6 +71,7 @@ pub fn open(backend: Arc<dyn Backend>, store: Arc<Store>, settings: &Settings, j
         with_output,
         replayed_report: None,
         ready: VecDeque::new(),
+        _descriptor: descriptor.flatten(),
         _keeper: Task::spawn(async move { drop(report.send(keeper.run(journal).await)) }),
     };
     futures::stream::unfold(feed, |mut feed| async { Some((feed.next().await.transpose()?, feed)) }).fuse().boxed()

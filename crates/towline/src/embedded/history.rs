@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Plan;
 use crate::store::Record;
 use jiff::Timestamp;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use towline_core::status::{JobStatus, Kind, Report, State};
 use towline_core::syntax::names;
@@ -29,7 +29,7 @@ impl Embedded {
     }
 
     /// Looks in one backend, then in the store.
-    async fn find_in(&self, backend: &dyn Backend, name: &JobName) -> Result<Found> {
+    pub(super) async fn find_in(&self, backend: &dyn Backend, name: &JobName) -> Result<Found> {
         let answer = backend.find(name).await;
         if let Ok(Some(job)) = answer {
             return Ok(Found { job, is_history: false });
@@ -139,31 +139,31 @@ impl Embedded {
         options: &ListOptions,
     ) -> Result<()> {
         let home = backend.home();
-        let records = match self.store.records((!options.all_namespaces).then_some(&home.namespace), None).await {
-            Err(_) if !options.history => return Ok(()),
-            records => records?,
-        };
-        let positions: std::collections::HashMap<_, _> =
+        let positions: HashMap<_, _> =
             jobs.iter().enumerate().map(|(position, job)| (job.uid.clone(), position)).collect();
-        let mut gone = HashSet::new();
-        for record in records.into_iter().filter(|record| is_from(home, record)) {
-            let position = positions.get(&record.status.uid).copied();
-            let status = match position {
-                // An Event that told of an eviction lasts an hour; the stored outcome lasts.
-                _ if record.status.state.is_final() => record.status,
-                Some(position) if !backend.records_itself() => {
-                    if jobs[position].state.is_final() {
-                        self.store.save(&home.address, &jobs[position], None).await;
-                    }
-                    continue;
-                }
-                None if !options.history => continue,
-                _ => self.look_at(backend, &(&record.status).into()).await?.status,
-            };
+        let mut unfinished = Vec::new();
+        let join = |record: Record| match (positions.get(&record.status.uid).copied(), record.status.state.is_final()) {
+            _ if !is_from(home, &record) => {}
+            (None, _) if !options.history => {}
+            // An Event that told of an eviction lasts an hour; the stored outcome lasts.
+            (Some(position), true) => jobs[position] = record.status,
+            (None, true) => jobs.push(record.status),
+            (position, false) => unfinished.push((position, JobRef::from(&record.status))),
+        };
+        match self.store.visit_records((!options.all_namespaces).then_some(&home.namespace), join).await {
+            Err(_) if !options.history => return Ok(()),
+            visited => visited?,
+        }
+        for (position, job) in unfinished {
             match position {
-                Some(position) => jobs[position] = status,
-                None if options.history && gone.insert(status.uid.clone()) => jobs.push(status),
-                None => {}
+                Some(position) if backend.records_itself() => {
+                    jobs[position] = self.look_at(backend, &job).await?.status
+                }
+                Some(position) if jobs[position].state.is_final() => {
+                    self.store.save(&home.address, &jobs[position], None).await
+                }
+                Some(_) => {}
+                None => jobs.push(self.look_at(backend, &job).await?.status),
             }
         }
         Ok(())
@@ -198,8 +198,8 @@ impl Embedded {
         );
         Ok(Some(Submitted {
             jobs: vec![Started { status, origin, is_new: false }],
-            resources: Vec::new(),
             warnings: vec![warning],
+            ..Submitted::default()
         }))
     }
 }

@@ -18,18 +18,21 @@ use crate::settings::Settings;
 use crate::sink::Sink;
 use crate::store::frame::Note;
 use crate::store::{Origin, PruneOptions, Pruned, Store};
+use crate::transfer::{Carried, Ended, Errands};
 use async_trait::async_trait;
 use futures::StreamExt;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 use towline_core::JobSpec;
 use towline_core::render::Lifetime;
 use towline_core::status::{JobStatus, Reason, Report, State, Verdict};
+use towline_core::syntax::route::Fetch;
 use towline_core::syntax::selector::Selector;
 use towline_core::tracker::JobRef;
 
 /// How far back a cluster's archive is searched unless the caller says.
-const ARCHIVE_REACH: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
+const ARCHIVE_REACH: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Embedded {
     settings: Settings,
@@ -37,18 +40,22 @@ pub struct Embedded {
     local: Arc<Local>,
     /// By name; the kubeconfig's own context has none.
     clusters: tokio::sync::Mutex<HashMap<String, Arc<Kubernetes>>>,
+    /// Bounds the plans that are in memory while they wait to be created.
+    planning: tokio::sync::Semaphore,
 }
 
 impl Embedded {
     pub async fn new(settings: Settings) -> Self {
         let store = Arc::new(Store::open(settings.state_dir(), settings.retention, settings.notices.clone()).await);
         let local = Arc::new(Local::new(&settings, store.clone()));
-        Self { settings, store, local, clusters: Default::default() }
+        let planning = tokio::sync::Semaphore::new(settings.create_limit * 4);
+        Self { settings, store, local, clusters: Default::default(), planning }
     }
 
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
     async fn plan(&self, spec: JobSpec, extras: Extras) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
         let mut plan = Plan::new(spec, extras, &self.settings)?;
+        plan.load_cargo(self.store.folder(), &self.settings.notices).await?;
         let backend = self.choose(&plan).await;
         plan.place(&backend.as_ref().map_or(self.local.home(), |backend| backend.home()).namespace, &self.settings);
         match &backend {
@@ -56,7 +63,29 @@ impl Embedded {
             Err(error) if plan.spec.from.is_some() => return Err(error.clone()),
             Err(_) => drop(plan.bundle()?),
         }
+        // A copy may name files of its own.
+        plan.load_cargo(self.store.folder(), &self.settings.notices).await?;
         Ok((plan, backend))
+    }
+
+    async fn submit_now(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<(Submitted, Lifetime)> {
+        let (plan, backend) = self.plan(spec, extras).await?;
+        let errands = plan.errands(backend.as_ref().is_ok_and(|backend| backend.records_itself()))?;
+        let backend = backend?;
+        if wants_one && plan.documents.is_some() && plan.bundle()?.workloads.len() != 1 {
+            return Err(Error::invalid("the manifests must have exactly one Job or Pod")
+                .with_hint("use `apply` for any other number"));
+        }
+        if let Some(earlier) = self.earlier_with_key(&*backend, &plan).await? {
+            return Ok((Submitted { errands, ..earlier }, plan.lifetime));
+        }
+        let submitted = backend.submit(&plan).await.map_err(|error| plan.redact(error))?;
+        for job in submitted.jobs.iter().filter(|_| !backend.records_itself()) {
+            // The digest of the work covers variables' values, which could be guessed back from it.
+            let origin = Origin { work: None, ..job.origin.clone() };
+            self.store.save(&backend.home().address, &job.status, Some(&origin)).await;
+        }
+        Ok((Submitted { errands, ..submitted }, plan.lifetime))
     }
 
     async fn list_of(
@@ -105,22 +134,8 @@ impl Embedded {
 #[async_trait]
 impl Service for Embedded {
     async fn submit(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<(Submitted, Lifetime)> {
-        let (plan, backend) = self.plan(spec, extras).await?;
-        let backend = backend?;
-        if wants_one && plan.documents.is_some() && plan.bundle()?.workloads.len() != 1 {
-            return Err(Error::invalid("the manifests must have exactly one Job or Pod")
-                .with_hint("use `apply` for any other number"));
-        }
-        if let Some(earlier) = self.earlier_with_key(&*backend, &plan).await? {
-            return Ok((earlier, plan.lifetime));
-        }
-        let submitted = backend.submit(&plan).await.map_err(|error| plan.redact(error))?;
-        for job in submitted.jobs.iter().filter(|_| !backend.records_itself()) {
-            // The digest of the work covers variables' values, which could be guessed back from it.
-            let origin = Origin { work: None, ..job.origin.clone() };
-            self.store.save(&backend.home().address, &job.status, Some(&origin)).await;
-        }
-        Ok((submitted, plan.lifetime))
+        let _turn = self.planning.acquire().await;
+        Box::pin(self.submit_now(spec, extras, wants_one)).await
     }
 
     async fn render(&self, spec: JobSpec, extras: Extras, dry_run: DryRun) -> Result<Vec<serde_json::Value>> {
@@ -182,7 +197,7 @@ impl Service for Embedded {
                 }
             }
         }
-        listing.jobs.sort_by_key(|job| job.created_at);
+        listing.jobs.sort_by_cached_key(|job| job.created_at);
         Ok(listing)
     }
 
@@ -247,6 +262,19 @@ impl Service for Embedded {
     async fn items(&self, job: &JobRef, follow: &Follow) -> Result<Items> {
         let backend = self.backend_of(job).await?;
         Ok(feed::open(backend, self.store.clone(), &self.settings, job.clone(), follow))
+    }
+
+    async fn await_activity(&self, job: &JobRef, with_logs: bool, patience: Option<Duration>) -> Box<dyn Send> {
+        let Ok(backend) = Box::pin(self.backend_of(job)).await else { return Box::new(()) };
+        backend.await_activity(job, with_logs, patience).await
+    }
+
+    async fn carry(&self, job: &JobRef, errands: Errands, ended: Ended) -> Result<Carried> {
+        self.backend_of(job).await?.carry(job, errands, ended).await
+    }
+
+    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>> {
+        self.backend_of(job).await?.fetches(job).await
     }
 
     async fn stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()> {

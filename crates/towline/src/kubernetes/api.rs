@@ -18,6 +18,7 @@ use towline_core::syntax::duration;
 
 /// How long a command keeps trying a cluster that it cannot connect to.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
+const USER_AGENT: &str = concat!("towline/", env!("CARGO_PKG_VERSION"));
 const PAGE_SIZE: u32 = 500;
 const LONGEST_MESSAGE: usize = 2000;
 
@@ -142,7 +143,7 @@ impl Api {
     async fn send(&self, request: &Request) -> Result<Response<Body>, Failure> {
         let (generation, client) = self.client().await?;
         let mut builder = http::Request::builder().method(&request.method).uri(request.target());
-        builder = builder.header("user-agent", concat!("towline/", env!("CARGO_PKG_VERSION")));
+        builder = builder.header("user-agent", USER_AGENT);
         if let Some((format, _)) = &request.body {
             builder = builder.header("content-type", *format);
         }
@@ -191,6 +192,27 @@ impl Api {
             return Err(Failure::Status { code: 422, message: cause.to_owned(), retry_after: None });
         }
         Err(Failure::Status { code, message, retry_after: retry_after.map(Duration::from_secs) })
+    }
+
+    /// One try to open a WebSocket.
+    pub async fn upgrade(&self, request: &Request) -> Result<kube::client::Connection, Failure> {
+        let (generation, client) = self.client().await?;
+        let refused = |code, message| Failure::Status { code, message, retry_after: None };
+        let built = http::Request::get(request.target()).header("user-agent", USER_AGENT).body(Vec::new());
+        let connected =
+            timeout(self.timeouts.request, client.connect(built.map_err(|error| refused(400, error.to_string()))?))
+                .await;
+        let failure = match connected {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(kube::Error::Api(status))) => refused(status.code, status.message),
+            Ok(Err(error @ kube::Error::UpgradeConnection(_))) => refused(400, with_causes(&error)),
+            Ok(Err(error)) => return Err(transport_failure(&error)),
+            Err(_) => self.silent(),
+        };
+        if matches!(failure.code(), None | Some(401)) {
+            self.discard(generation).await;
+        }
+        Err(failure)
     }
 
     /// The next bytes of a reply, or none at its end.
@@ -267,6 +289,16 @@ impl Api {
         request: &Request,
         with_retries: bool,
     ) -> Result<(Vec<View>, String), Failure> {
+        self.list_as(request, with_retries, View::from).await
+    }
+
+    /// The same, keeping what `keep` makes of each object. If the list expires, objects come again.
+    pub async fn list_as<Raw: DeserializeOwned, View>(
+        &self,
+        request: &Request,
+        with_retries: bool,
+        mut keep: impl FnMut(Raw) -> View,
+    ) -> Result<(Vec<View>, String), Failure> {
         let (mut views, mut next) = (Vec::new(), String::new());
         loop {
             let request = request.clone().with("limit", PAGE_SIZE).with("continue", &next);
@@ -282,7 +314,7 @@ impl Api {
                 }
                 page => page?,
             };
-            views.extend(page.items.into_iter().flatten().map(View::from));
+            views.extend(page.items.into_iter().flatten().map(&mut keep));
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok((views, page.metadata.resource_version));

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::time::Instant;
+use towline_core::cargo::{self, Cargo, Sent, Table, Waybill};
 use towline_core::manifest::bundle::{self, Workload};
 use towline_core::manifest::{self, copy, meta, title};
 use towline_core::status::{JobStatus, Kind, Reason};
@@ -73,6 +74,8 @@ impl Kubernetes {
 
     /// After a lost reply or a conflict, the object is adopted if it bears this submission's id.
     async fn create(&self, object: &Value) -> Result<Creation> {
+        // The slot is kept through retries, so that a server that is struggling gets no more.
+        let _slot = self.creations.enter().await;
         let (mut retry, start) = (Retry::brief(&self.api.outage), Instant::now());
         let ttl = object["spec"]["ttlSecondsAfterFinished"].as_u64().map(Duration::from_secs);
         let mut unanswered_since = None;
@@ -87,12 +90,16 @@ impl Kubernetes {
             let failure = match self.api.try_once::<Value>(&request).await {
                 Ok((found, warnings)) => {
                     retry.succeeded();
+                    self.creations.succeeded();
                     let is_ours =
                         !should_look || annotation(&found, marks::SUBMISSION) == annotation(object, marks::SUBMISSION);
                     return Ok(if is_ours { Creation::Created(found, warnings) } else { Creation::Taken(found) });
                 }
                 Err(failure) => failure,
             };
+            if failure.code() == Some(429) {
+                self.creations.slow_down();
+            }
             let is_waiting_for_account =
                 failure.code() == Some(403) && failure.to_string().contains("serviceaccount \"default\" not found");
             if should_look && (is_absence(&failure) || (failure.code() == Some(403) && object["kind"] == "Secret")) {
@@ -274,10 +281,29 @@ impl Kubernetes {
                     .ok()
                     .flatten();
                 plan.context.secrets.extend(
-                    found.and_then(|found| render::secret_value(&found, key)).map(|value| (key.to_owned(), value)),
+                    found
+                        .and_then(|found| String::from_utf8(render::secret_value(&found, key)?).ok())
+                        .map(|value| (key.to_owned(), value)),
                 );
             }
         }
+        if let Some(waybill) = Waybill::on(&object) {
+            self.fetch_cargo(waybill, &mut plan.context.cargo).await;
+        }
         Ok(Some(object))
+    }
+
+    /// Reads what a job's Secret carries, for a copy that was not given it anew.
+    async fn fetch_cargo(&self, waybill: Waybill, cargo: &mut Cargo) {
+        let Some(name) = waybill.secret.filter(|name| name.starts_with(marks::CARGO_PREFIX)) else { return };
+        let Ok(Some(secret)) = self.api.get::<Value>(request::object(&self.home.namespace, "secrets", &name)).await
+        else {
+            return;
+        };
+        let read = |key| render::secret_value(&secret, key).map(Into::into);
+        let sent = waybill.sent.map(|sent| Sent { inline: read(cargo::FILES_KEY), ..sent });
+        let table = waybill.table.map(|table| Table { packed: read(cargo::TASKS_KEY), ..table });
+        cargo.sent = cargo.sent.take().or(sent.filter(|sent| sent.inline.is_some()));
+        cargo.table = cargo.table.take().or(table.filter(|table| table.packed.is_some() && table.rows > 0));
     }
 }

@@ -1,34 +1,35 @@
 //! Follows one job: feeds the tracker from the watches, and answers its questions.
 
 use super::logs::Logs;
-use super::request::{self, Failure, Request};
+use super::request::Failure;
 use super::retry::Retry;
-use super::watch::{Change, Subscription};
+use super::watch::Change;
+use super::watching::{Scope, Seen, Watching};
 use super::{Kubernetes, look};
+use crate::backend::Reach;
 use crate::error::{ErrorKind, Result};
 use crate::recorder::Recorder;
-use crate::task::lock;
+use crate::task::{lock, until};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
-use towline_core::marks;
 use towline_core::status::Kind;
 use towline_core::tracker::{JobRef, Observation, Question, Tracker};
-use towline_core::view::{EventView, JobView, PodView};
 
 /// How long a shared watch gets to bring a job that is newer than its last list.
 const WATCH_LAG: Duration = Duration::from_secs(2);
 const REFUSAL_PROBE_INTERVAL: Duration = Duration::from_secs(2);
-
-enum Seen {
-    Job(Change<JobView>),
-    Pod(Change<PodView>),
-    Event(Change<EventView>),
-}
+/// A step looks at every pod, so for each it is followed by this much rest, in which changes gather.
+const REST_FOR_A_POD: Duration = Duration::from_micros(500);
+const LONGEST_REST: Duration = Duration::from_secs(1);
+const FEW_PODS: usize = 32;
+/// How long the output of many pods gathers for one frame.
+const FRAME_INTERVAL: Duration = Duration::from_millis(100);
+/// After this long a job is not just ending, and makes room for others to leave the lobby.
+const DOORWAY_TIME: Duration = Duration::from_secs(3);
 
 /// What a request is out for. Only one of each is, at a time.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,12 +45,7 @@ enum Errand {
 struct Follower<'a> {
     cluster: &'a Kubernetes,
     job: JobRef,
-    /// Whether the job is in the watches that all of this process's jobs share.
-    is_own: bool,
-    sender: mpsc::UnboundedSender<Seen>,
-    _job_watch: Option<Subscription<JobView>>,
-    pod_watch: Option<Subscription<PodView>>,
-    event_watches: HashMap<String, Subscription<EventView>>,
+    watching: Watching,
     errands: FuturesUnordered<BoxFuture<'a, (Errand, Vec<Observation>)>>,
     out: Vec<Errand>,
     /// When to ask for an object that a list did not have.
@@ -57,12 +53,14 @@ struct Follower<'a> {
 }
 
 /// Records the job as it is now, which the tracker has been shown.
-pub async fn to_present(cluster: &Kubernetes, recorder: &mut Recorder, with_logs: bool) -> Result<()> {
-    let mut logs = Logs::new(cluster.api.clone(), with_logs, false);
+pub async fn to_present(cluster: &Kubernetes, recorder: &mut Recorder, reach: Reach) -> Result<()> {
+    let mut logs = Logs::new(cluster.api.clone(), reach);
     recorder.commit().await;
     while !logs.advance(recorder) {
-        logs.receive(recorder).await.map_err(|failure| cluster.api.error("read the job's output", failure))?;
-        recorder.heartbeat();
+        let unread = |failure| cluster.api.error("read the job's output", failure);
+        while !logs.receive(recorder).await.map_err(unread)? {
+            recorder.heartbeat();
+        }
     }
     if recorder.tracker.result().is_some() {
         logs.report_unread(recorder);
@@ -71,30 +69,46 @@ pub async fn to_present(cluster: &Kubernetes, recorder: &mut Recorder, with_logs
     Ok(())
 }
 
-pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, with_logs: bool) -> Result<()> {
-    let (sender, mut seen) = mpsc::unbounded_channel();
-    let mut follower = Follower::new(cluster, recorder.tracker.subject().clone(), sender);
-    let mut logs = Logs::new(cluster.api.clone(), with_logs, true);
+pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, reach: Reach) -> Result<()> {
+    let job = recorder.tracker.subject().clone();
+    let (watching, mut doorway) = cluster
+        .lobby
+        .take_over(&job)
+        .unwrap_or_else(|| (Watching::start(cluster, &job, Scope::of(cluster, &job)), None));
+    let (inbox, (errands, out)) = (watching.inbox.clone(), Default::default());
+    let mut follower = Follower { cluster, job, watching, errands, out, missing_since: None };
+    let mut logs = Logs::new(cluster.api.clone(), reach);
     let mut tick = tokio::time::interval(Duration::from_secs(1).min(cluster.api.timeouts.stall / 3));
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (start, mut rested, mut step_at, mut flush_at) = (Instant::now(), Instant::now(), None, None);
     follower.subscribe(&recorder.tracker);
     loop {
         tokio::select! {
-            Some(first) = seen.recv() => {
-                for change in std::iter::once(first).chain(std::iter::from_fn(|| seen.try_recv().ok())) {
-                    follower.take_in(change, &mut recorder.tracker)?;
-                }
+            () = inbox.filled.notified() => {
+                inbox.take().into_iter().try_for_each(|change| follower.take_in(change, &mut recorder.tracker))?;
             }
             Some((errand, observations)) = follower.errands.next() => follower.take_answer(errand, observations, &mut recorder.tracker),
             batch = logs.next_batch() => {
                 if !logs.record(batch, recorder).await.unwrap_or(true) {
+                    flush_at = (recorder.unflushed_output() > 0).then(|| flush_at.unwrap_or(Instant::now() + FRAME_INTERVAL));
                     continue;
                 }
             }
+            () = until(flush_at) => {
+                flush_at = None;
+                recorder.flush().await;
+                continue;
+            }
+            () = until(step_at) => {}
             _ = tick.tick() => {
                 recorder.heartbeat();
                 recorder.update_writer(|writer| writer.outage = cluster.api.outage.current());
+                doorway.take_if(|_| start.elapsed() >= DOORWAY_TIME);
             }
+        }
+        step_at = Some(rested).filter(|rested| *rested > Instant::now());
+        if step_at.is_some() {
+            continue;
         }
         follower.subscribe(&recorder.tracker);
         recorder.commit().await;
@@ -103,87 +117,63 @@ pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, with_logs: bo
             cluster.api.outage.end();
             logs.report_unread(recorder);
             recorder.complete().await;
+            lock(&cluster.own_jobs).remove(&follower.job.uid);
             return Ok(());
         }
+        // Only a job that is about to end is worth keeping others in the lobby for.
+        doorway.take_if(|_| recorder.tracker.runs().any(|run| !run.is_over));
+        let pods = recorder.tracker.pod_count().saturating_sub(FEW_PODS);
+        rested = Instant::now() + REST_FOR_A_POD.saturating_mul(pods as u32).min(LONGEST_REST);
     }
 }
 
 impl<'a> Follower<'a> {
-    fn new(cluster: &'a Kubernetes, job: JobRef, sender: mpsc::UnboundedSender<Seen>) -> Self {
-        let is_own = lock(&cluster.own_jobs).contains(&job.uid);
-        let list = if is_own { own_list(&job, "jobs") } else { look::named(&job) };
-        let job_watch = (job.kind == Kind::Job)
-            .then(|| cluster.jobs.subscribe(&cluster.api, &list, &job.uid, listener(&sender, Seen::Job)));
-        let (errands, out, event_watches) = Default::default();
-        Self {
-            cluster,
-            job,
-            is_own,
-            sender,
-            _job_watch: job_watch,
-            pod_watch: None,
-            event_watches,
-            errands,
-            out,
-            missing_since: None,
-        }
-    }
-
     /// Subscribes to whatever has become known: the pods by the Job's selector, Events by each UID.
     fn subscribe(&mut self, tracker: &Tracker) {
-        let Kubernetes { api, pods, events, .. } = self.cluster;
         let topic = match (self.job.kind, tracker.meta()) {
             // A Job's pod, followed by itself, is filed under its Job.
-            (Kind::Pod, Some(meta)) => Some(meta.owner.as_deref().unwrap_or(&meta.uid)),
-            (Kind::Pod, None) => self.is_own.then_some(self.job.uid.as_str()),
-            (_, meta) => (self.is_own || meta.is_some() || tracker.is_gone()).then_some(self.job.uid.as_str()),
+            (Kind::Pod, meta) => meta.map(|meta| meta.owner.as_deref().unwrap_or(&meta.uid)),
+            (_, meta) => (meta.is_some() || tracker.is_gone()).then_some(self.job.uid.as_str()),
         };
-        match topic.filter(|_| self.pod_watch.is_none()) {
-            Some(topic) => {
-                let list = if self.is_own { own_list(&self.job, "pods") } else { look::pods_of(tracker) };
-                self.pod_watch = Some(pods.subscribe(api, &list, topic, listener(&self.sender, Seen::Pod)));
-            }
-            None if self.job.kind == Kind::Pod && self.pod_watch.is_none() && !tracker.is_informed() => {
-                self.fetch_pods(tracker)
-            }
+        match topic {
+            _ if self.watching.pods.is_some() => {}
+            Some(topic) => self.watching.add_pods(self.cluster, &look::pods_of(tracker), topic),
+            None if self.job.kind == Kind::Pod && !tracker.is_informed() => self.fetch_pods(tracker),
             None => {}
         }
-        let list = look::warnings(Some(&self.job.namespace), "");
-        for uid in tracker.pod_uids().chain([self.job.uid.as_str()]) {
-            if !self.event_watches.contains_key(uid) {
-                self.event_watches
-                    .insert(uid.to_owned(), events.subscribe(api, &list, uid, listener(&self.sender, Seen::Event)));
-            }
-        }
+        tracker.pod_uids().for_each(|uid| self.watching.add_events(self.cluster, &self.job, uid));
     }
 
     fn take_in(&mut self, seen: Seen, tracker: &mut Tracker) -> Result<()> {
+        fn owned<T: Clone>(views: Vec<Arc<T>>) -> impl Iterator<Item = T> {
+            views.into_iter().map(Arc::unwrap_or_clone)
+        }
         let is_bare = self.job.kind == Kind::Pod;
         let observations = match seen {
-            Seen::Job(Change::Applied(job)) => vec![Observation::Job(job)],
-            Seen::Job(Change::Deleted(job)) => vec![Observation::JobDeleted(job)],
+            Seen::Job(Change::Applied(job)) => vec![Observation::Job(Arc::unwrap_or_clone(job))],
+            Seen::Job(Change::Deleted(job)) => vec![Observation::JobDeleted(Arc::unwrap_or_clone(job))],
             Seen::Job(Change::Listed(jobs, _)) if jobs.is_empty() => {
                 self.doubt(tracker);
                 Vec::new()
             }
-            Seen::Job(Change::Listed(jobs, _)) => jobs.into_iter().map(Observation::Job).collect(),
+            Seen::Job(Change::Listed(jobs, _)) => owned(jobs).map(Observation::Job).collect(),
             Seen::Pod(Change::Listed(pods, _)) if pods.is_empty() && is_bare => {
                 self.doubt(tracker);
                 Vec::new()
             }
-            Seen::Pod(Change::Listed(pods, version)) => vec![Observation::Pods(pods, version)],
+            Seen::Pod(Change::Listed(pods, version)) => vec![Observation::Pods(owned(pods).collect(), version)],
             Seen::Pod(Change::Applied(pod)) if is_bare && !tracker.is_informed() => {
-                vec![Observation::Pods(vec![pod], None)]
+                vec![Observation::Pods(vec![Arc::unwrap_or_clone(pod)], None)]
             }
-            Seen::Pod(Change::Applied(pod)) => vec![Observation::Pod(pod)],
-            Seen::Pod(Change::Deleted(pod)) => vec![Observation::PodDeleted(pod)],
-            Seen::Event(Change::Applied(event)) => vec![Observation::Warning(event)],
-            Seen::Event(Change::Listed(events, _)) => events.into_iter().map(Observation::Warning).collect(),
+            Seen::Pod(Change::Applied(pod)) => vec![Observation::Pod(Arc::unwrap_or_clone(pod))],
+            Seen::Pod(Change::Deleted(pod)) => vec![Observation::PodDeleted(Arc::unwrap_or_clone(pod))],
+            Seen::Event(Change::Applied(event)) => vec![Observation::Warning(Arc::unwrap_or_clone(event))],
+            Seen::Event(Change::Listed(events, _)) => owned(events).map(Observation::Warning).collect(),
             Seen::Event(Change::Deleted(_)) => Vec::new(),
             Seen::Event(Change::Forbidden(_)) => vec![Observation::EventsForbidden],
             Seen::Job(Change::Forbidden(failure)) | Seen::Pod(Change::Forbidden(failure)) => {
                 let action = format!("follow job {}, which may still be running", self.job.name);
-                return Err(self.cluster.api.error(&action, failure).with_kind(ErrorKind::Unknown));
+                return Err(self.cluster.api.error(&action, *failure).with_kind(ErrorKind::Unknown));
             }
         };
         if observations.iter().any(|seen| {
@@ -197,7 +187,8 @@ impl<'a> Follower<'a> {
     }
 
     fn take_answer(&mut self, errand: Errand, observations: Vec<Observation>, tracker: &mut Tracker) {
-        if let (Errand::Pods, [Observation::Pods(pods, _)], Some(watch)) = (errand, &observations[..], &self.pod_watch)
+        if let (Errand::Pods, [Observation::Pods(pods, _)], Some(watch)) =
+            (errand, &observations[..], &self.watching.pods)
             && tracker.misses_a_pod(pods)
         {
             return self.errands.push(watch.caught_up().map(|()| (Errand::PodsAfterWatch, observations)).boxed());
@@ -208,7 +199,7 @@ impl<'a> Follower<'a> {
 
     /// A list lacks the job. It may be older than the job, or the job may have lost a label.
     fn doubt(&mut self, tracker: &Tracker) {
-        let may_be_new = self.is_own && tracker.meta().is_none();
+        let may_be_new = self.watching.scope != Scope::Single && tracker.meta().is_none();
         self.missing_since = Some(if may_be_new { Instant::now() + WATCH_LAG } else { Instant::now() });
     }
 
@@ -233,8 +224,7 @@ impl<'a> Follower<'a> {
                 Question::Pods => self.fetch_pods(tracker),
                 Question::Evictions(uids) => {
                     self.send(Errand::Evictions, (job.clone(), uids), move |(job, uids)| async move {
-                        let mut seen =
-                            cluster.observe_warnings(&look::warnings(Some(&job.namespace), ",reason=Evicted")).await?;
+                        let mut seen = cluster.observe_evictions(&job.namespace, &uids).await?;
                         seen.push(Observation::EvictionsChecked(uids));
                         Ok(seen)
                     })
@@ -278,17 +268,4 @@ impl<'a> Follower<'a> {
         };
         self.errands.push(answered.boxed());
     }
-}
-
-fn own_list(job: &JobRef, plural: &str) -> Request {
-    Request::get(request::collection(Some(&job.namespace), plural))
-        .with("labelSelector", format!("{}={}", marks::RUNNER, crate::plan::runner()))
-}
-
-fn listener<T>(
-    sender: &mpsc::UnboundedSender<Seen>,
-    wrap: fn(Change<T>) -> Seen,
-) -> impl Fn(Change<T>) + Send + Sync + use<T> {
-    let sender = sender.clone();
-    move |change| drop(sender.send(wrap(change)))
 }

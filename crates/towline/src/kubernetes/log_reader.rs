@@ -3,15 +3,17 @@
 use super::api::{Api, is_absence};
 use super::request::{self, Failure, Request};
 use super::retry::Retry;
+use crate::descriptors::DESCRIPTORS;
 use crate::recorder::BATCH_BYTES;
 use jiff::Timestamp;
 use kube::client::Body;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{SemaphorePermit, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
+use towline_core::cursor::framing::{Framer, Piece};
 use towline_core::cursor::{Close, Cursor, Delivery, Next, Position};
-use towline_core::output::Source;
+use towline_core::output::{Gap, Records, Source};
 use towline_core::tracker::Run;
 use towline_core::view::{ApiPod, PodView};
 
@@ -22,6 +24,8 @@ const LINGER: Duration = Duration::from_millis(2);
 /// A follower can stall when the log rotates, so a busy stream is checked soon after it falls silent.
 const BUSY_VOLUME: u64 = 256 << 10;
 const BUSY_SILENCE: Duration = Duration::from_millis(1500);
+/// A stream that is only slow brings, in this time, the line that a check found it to lack.
+const LAST_CHANCE: Duration = Duration::from_millis(500);
 /// How long a stream may go on in silence after its container has ended.
 const LAST_SILENCE: Duration = Duration::from_millis(1500);
 /// How long the API may lag behind the kubelet's knowledge of a restart.
@@ -29,6 +33,13 @@ const STATUS_LAG: Duration = Duration::from_millis(300);
 /// How often the node may deny having a finished run's log before that is believed.
 const MOST_DENIALS: u32 = 3;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+const EXCERPT_LINES: u32 = 20;
+
+/// With hundreds of streams nobody reads along, and longer batches cost far less.
+fn batch_interval() -> Duration {
+    BATCH_INTERVAL * (1 + DESCRIPTORS.open_streams() as u32 / 32).min(10)
+}
 
 pub struct Batch {
     pub key: String,
@@ -54,7 +65,9 @@ pub struct LogReader {
     is_bare: bool,
     run: watch::Receiver<Run>,
     cursor: Cursor,
-    batches: mpsc::Sender<Batch>,
+    batches: mpsc::Sender<Box<Batch>>,
+    /// Its place among the open streams. Without one it reads in turns.
+    stream: Option<SemaphorePermit<'static>>,
     last_batch: Instant,
     /// Whether the last stream ended well and nothing has gone wrong since, so that none was missed.
     is_drained: bool,
@@ -67,7 +80,7 @@ impl LogReader {
         is_bare: bool,
         run: watch::Receiver<Run>,
         position: Position,
-        batches: mpsc::Sender<Batch>,
+        batches: mpsc::Sender<Box<Batch>>,
     ) -> Self {
         let Run { source, started, .. } = run.borrow().clone();
         let path = request::object(namespace, "pods", &source.pod);
@@ -78,6 +91,7 @@ impl LogReader {
             run,
             cursor: Cursor::new(source, started, position),
             batches,
+            stream: None,
             last_batch,
             is_drained: false,
             connections: 0,
@@ -104,7 +118,10 @@ impl LogReader {
                 return Ok(());
             }
             let lines = self.cursor.position().lines;
-            let reading = self.read_once(api, &run, can_follow && !run.is_over, &mut retry).await;
+            let follows = can_follow && !run.is_over && self.gets_a_stream(api);
+            let turn = if self.stream.is_none() { DESCRIPTORS.turns.acquire().await.ok() } else { None };
+            let reading = self.read_once(api, &run, follows, &mut retry).await;
+            drop(turn);
             self.send(None).await;
             if self.cursor.position().lines > lines {
                 retry.succeeded();
@@ -119,7 +136,7 @@ impl LogReader {
                 Reading::Closed(Close::Ended, Next::Continue) if !to_end => return Ok(()),
                 Reading::Closed(Close::Ended, Next::Continue) => {
                     // The container has probably ended, and the watch is about to say so.
-                    self.is_drained = can_follow;
+                    self.is_drained = follows;
                     self.next_change(POLL_INTERVAL).await;
                     continue;
                 }
@@ -154,6 +171,15 @@ impl LogReader {
                 }
             }
         }
+    }
+
+    fn gets_a_stream(&mut self, api: &Api) -> bool {
+        self.stream = self.stream.take().or_else(|| DESCRIPTORS.streams.try_acquire().ok());
+        if self.stream.is_none() {
+            let most = DESCRIPTORS.stream_limit;
+            api.notices.warn_once("streams", format!("there is room for {most} log streams, so further pods are read in turns; a log that rotates meanwhile is reported"));
+        }
+        self.stream.is_some()
     }
 
     fn abandon(&mut self, run: &Run, cause: &str) {
@@ -226,13 +252,14 @@ impl LogReader {
     /// Feeds the cursor until the stream ends (true) or is to be dropped (false).
     async fn stream(&mut self, api: &Api, mut body: Body, run: &Run, follows: bool) -> Result<bool, Failure> {
         let (mut unsent, mut checked_at_volume) = (0, 0);
-        let mut last_sign = Instant::now();
+        let (mut last_sign, mut seems_behind) = (Instant::now(), false);
         loop {
             let is_over = self.run.borrow_and_update().is_over;
             let is_busy = self.cursor.volume() - checked_at_volume >= BUSY_VOLUME;
             let is_gathering = unsent > 0;
             let wake = match (follows, is_over) {
-                _ if is_gathering => (self.last_batch + BATCH_INTERVAL).max(last_sign + LINGER),
+                _ if is_gathering => (self.last_batch + batch_interval()).max(last_sign + LINGER),
+                _ if seems_behind => last_sign + LAST_CHANCE,
                 (false, _) => last_sign + api.timeouts.request,
                 (true, true) => last_sign + LAST_SILENCE,
                 (true, false) if is_busy => last_sign + BUSY_SILENCE.min(api.timeouts.idle),
@@ -247,13 +274,15 @@ impl LogReader {
                     if !follows {
                         return Err(Failure::broken("the connection went silent"));
                     }
-                    if is_over || self.is_behind(api, run).await? {
+                    if is_over || seems_behind {
                         return Ok(false);
                     }
+                    seems_behind = self.is_behind(api, run).await?;
                     checked_at_volume = self.cursor.volume();
                 },
                 Ok(()) = self.run.changed(), if !is_gathering => {}
             }
+            seems_behind &= unsent == 0;
             if is_gathering {
                 self.send(None).await;
                 unsent = 0;
@@ -264,6 +293,7 @@ impl LogReader {
 
     /// Asks for the log's last line on another connection, since this one may be dead.
     async fn is_behind(&mut self, api: &Api, run: &Run) -> Result<bool, Failure> {
+        let _turn = DESCRIPTORS.turns.acquire().await;
         let probe = self.request(run).with("tailLines", 1).with("limitBytes", BATCH_BYTES);
         let last_line = match api.open(&probe).await {
             Err(failure) if !failure.is_passing() => return Ok(true),
@@ -279,7 +309,7 @@ impl LogReader {
         }
         let Run { key, source, .. } = self.run.borrow().clone();
         self.batches
-            .send(Batch { key, source, deliveries, position: self.cursor.position().clone(), ending })
+            .send(Box::new(Batch { key, source, deliveries, position: self.cursor.position().clone(), ending }))
             .await
             .ok();
         self.last_batch = Instant::now();
@@ -304,4 +334,39 @@ async fn feed(
         }
     }
     Ok(Some(true))
+}
+
+/// Reads the last lines of a run that has ended.
+pub async fn read_excerpt(api: Arc<Api>, namespace: String, run: Run, batches: mpsc::Sender<Box<Batch>>) {
+    let request = Request::get(format!("{}/log", request::object(&namespace, "pods", &run.source.pod)));
+    let request =
+        request.with("container", &run.source.container).with("timestamps", true).with("tailLines", EXCERPT_LINES);
+    let (request, mut retry) = (request.with("previous", run.superseded_by > 0), Retry::new(&api.outage));
+    let read = loop {
+        let turn = DESCRIPTORS.turns.acquire().await;
+        let read = async { api.read_all(api.open(&request).await?.into_body()).await }.await;
+        drop(turn);
+        match read {
+            Err(failure) if failure.is_passing() => retry.after(&failure).await,
+            read => break read,
+        }
+    };
+    retry.succeeded();
+    let (mut records, mut framer, mut is_denied) = (Records::default(), Framer::default(), read.is_err());
+    let mut take = |piece: Piece<'_>| match piece {
+        Piece::Line(time, text) => records.push(Timestamp::from_nanosecond(time.into()).unwrap_or_default(), text),
+        Piece::Unstamped(_) => is_denied = true,
+    };
+    framer.feed(&read.unwrap_or_default(), &mut take);
+    framer.unfinished().into_iter().for_each(take);
+    let end = run.finished.unwrap_or_else(Timestamp::now);
+    let gap = is_denied
+        .then(|| Gap::new(&run.source, run.started, end, false, "the failed pod's last lines could not be read"));
+    let deliveries =
+        gap.map(Delivery::Gap).into_iter().chain((!records.0.is_empty()).then_some(Delivery::Lines(records)));
+    let mut position = Position::default();
+    position.done = true;
+    let batch =
+        Batch { key: run.key, source: run.source, deliveries: deliveries.collect(), position, ending: Some(Ok(())) };
+    batches.send(Box::new(batch)).await.ok();
 }

@@ -3,12 +3,9 @@
 use super::Kubernetes;
 use super::request::{self, Failure, Request};
 use crate::backend::JobName;
-use crate::client::ListOptions;
 use crate::error::{Error, ErrorKind, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use std::collections::HashMap;
-use towline_core::marks;
 use towline_core::status::{JobStatus, Kind};
 use towline_core::syntax::duration;
 use towline_core::tracker::{JobRef, Observation, Question, Tracker};
@@ -37,16 +34,8 @@ pub fn pods_of(tracker: &Tracker) -> Request {
     Request::get(request::collection(Some(&job.namespace), "pods")).with("labelSelector", selector)
 }
 
-fn group<T>(items: Vec<T>, key: impl Fn(&T) -> &str) -> HashMap<String, Vec<T>> {
-    let mut groups: HashMap<_, Vec<_>> = HashMap::new();
-    for item in items {
-        groups.entry(key(&item).to_owned()).or_default().push(item);
-    }
-    groups
-}
-
 /// Tells the tracker that the Events it has been shown are all that there are.
-fn settle(tracker: &mut Tracker) {
+pub fn settle(tracker: &mut Tracker) {
     tracker.observe(Observation::EvictionsChecked(tracker.pod_uids().map(str::to_owned).collect()));
 }
 
@@ -158,55 +147,6 @@ impl Kubernetes {
             self.observe_refusal(&job).await?.into_iter().for_each(|refusal| tracker.observe(refusal));
         }
         Ok(())
-    }
-
-    pub(super) async fn list_jobs(&self, options: &ListOptions) -> Result<Vec<JobStatus>, Failure> {
-        let namespace = (!options.all_namespaces).then_some(self.home.namespace.as_str());
-        let list = |plural| Request::get(request::collection(namespace, plural));
-        let (jobs, _) =
-            self.api.list::<ApiJob, JobView>(&list("jobs").with("labelSelector", &options.selector), true).await?;
-        let (pods, _) = match jobs.is_empty() {
-            true => Default::default(),
-            false => {
-                self.api.list::<ApiPod, PodView>(&list("pods").with("labelSelector", "controller-uid"), true).await?
-            }
-        };
-        // Of the pods with no Job, only those that Towline made are jobs.
-        let bare = [marks::RUNNER, "!controller-uid", &options.selector].join(",");
-        let (bare, _) = self
-            .api
-            .list::<ApiPod, PodView>(&list("pods").with("labelSelector", bare.trim_end_matches(',')), true)
-            .await?;
-        let (events, is_forbidden) = match self.api.list::<ApiEvent, EventView>(&warnings(namespace, ""), true).await {
-            Err(failure) if failure.code() == Some(403) => (Vec::new(), true),
-            listed => (listed?.0, false),
-        };
-        let mut pods = group(pods, |pod| pod.meta.owner.as_deref().unwrap_or_default());
-        let mut events = group(events, |event| &event.about);
-        let subjects = jobs
-            .into_iter()
-            .map(|job| (Kind::Job, job.meta.clone(), pods.remove(&job.meta.uid).unwrap_or_default(), Some(job)));
-        let subjects = subjects.chain(bare.into_iter().map(|pod| (Kind::Pod, pod.meta.clone(), vec![pod], None)));
-        let now = Timestamp::now();
-        let statuses = subjects.filter_map(|(kind, meta, pods, job)| {
-            let mut tracker =
-                Tracker::new(self.home.job(kind, &meta.namespace, &meta.name, &meta.uid), &Default::default());
-            let about: Vec<_> = pods
-                .iter()
-                .map(|pod| &pod.meta.uid)
-                .chain([&meta.uid])
-                .filter_map(|uid| events.remove(uid))
-                .flatten()
-                .collect();
-            let seen = job.map(Observation::Job).into_iter().chain([Observation::Pods(pods, None)]);
-            let seen = seen
-                .chain(about.into_iter().map(Observation::Warning))
-                .chain(is_forbidden.then_some(Observation::EventsForbidden));
-            seen.for_each(|observation| tracker.observe(observation));
-            settle(&mut tracker);
-            Some(tracker.step(now).report?.status)
-        });
-        Ok(statuses.collect())
     }
 
     pub(super) async fn describe_events(&self, status: &JobStatus) -> Result<Vec<String>, Failure> {

@@ -2,17 +2,25 @@
 
 mod api;
 mod config;
+mod courier;
 mod create;
 mod discovery;
+mod evictions;
+mod exec;
 mod follow;
+mod list;
+mod lobby;
 mod log_reader;
 mod logs;
 mod look;
 mod request;
 mod retry;
+mod shipping;
 mod submit;
 mod survey;
+mod throttle;
 mod watch;
+mod watching;
 
 pub use config::{is_loopback, with_causes};
 pub use retry::RECOVERED;
@@ -20,10 +28,11 @@ pub use survey::{Load, PERMISSIONS};
 
 use crate::backend::{Backend, Home, JobName, Reach, Submitted};
 use crate::client::{DryRun, ListOptions};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Plan;
 use crate::recorder::Recorder;
 use crate::settings::{Cluster, Settings};
+use crate::transfer::{Carried, Ended, Errands};
 use api::{Api, is_absence};
 use async_trait::async_trait;
 use config::ConfigSource;
@@ -34,8 +43,10 @@ use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use towline_core::cargo::Waybill;
 use towline_core::marks;
 use towline_core::status::{JobStatus, Verdict};
+use towline_core::syntax::route::Fetch;
 use towline_core::tracker::{JobRef, Tracker};
 use towline_core::view::{EventView, JobView, PodView};
 use watch::Watches;
@@ -48,6 +59,9 @@ pub struct Kubernetes {
     jobs: Watches<JobView>,
     pods: Watches<PodView>,
     events: Watches<EventView>,
+    lobby: lobby::Lobby,
+    evictions: evictions::Evictions,
+    creations: throttle::Throttle,
 }
 
 fn path_of(job: &JobRef) -> String {
@@ -69,6 +83,9 @@ impl Kubernetes {
             jobs: Watches::default(),
             pods: Watches::default(),
             events: Watches::default(),
+            lobby: Default::default(),
+            evictions: Default::default(),
+            creations: throttle::Throttle::new(settings.create_limit),
         })
     }
 
@@ -162,10 +179,26 @@ impl Backend for Kubernetes {
 
     async fn follow(&self, recorder: &mut Recorder, reach: Reach) -> Result<()> {
         if reach.to_end {
-            return follow::to_end(self, recorder, reach.with_logs).await;
+            return follow::to_end(self, recorder, reach).await;
         }
         self.look(&mut recorder.tracker).await?;
-        follow::to_present(self, recorder, reach.with_logs).await
+        follow::to_present(self, recorder, reach).await
+    }
+
+    async fn await_activity(&self, job: &JobRef, with_logs: bool, patience: Option<Duration>) -> Box<dyn Send> {
+        self.wait_in_lobby(job, with_logs, patience).await
+    }
+
+    async fn carry(&self, job: &JobRef, errands: Errands, ended: Ended) -> Result<Carried> {
+        self.carry_files(job, &errands, ended).await
+    }
+
+    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>> {
+        let object =
+            self.api.get::<Value>(path_of(job)).await.map_err(|failure| self.api.error("read the job", failure))?;
+        let gone = || Error::new(ErrorKind::NotFound, format!("job {} has been deleted, with any outputs", job.name));
+        let object = object.filter(|object| object["metadata"]["uid"] == job.uid.as_str()).ok_or_else(gone)?;
+        Ok(Waybill::on(&object).unwrap_or_default().fetches())
     }
 
     async fn await_removal(&self, job: &JobRef) -> Result<()> {

@@ -75,6 +75,9 @@ impl Kubernetes {
 
 impl Submission<'_> {
     async fn carry_out(&mut self) -> Result<()> {
+        if !self.plan.spec.fetch.is_empty() || self.plan.context.cargo.is_streamed() {
+            self.cluster.check_exec(&self.plan.context.namespace).await?;
+        }
         // For one object by itself, creating it is the check.
         let mut is_checked = true;
         if self.bundle.objects().count() > 1 || self.plan.creates_namespace {
@@ -113,15 +116,15 @@ impl Submission<'_> {
                     .map_err(|error| in_file(&workload.document, error))?,
             );
         }
-        match self.bundle.secret.clone().filter(|_| !created.is_empty()) {
-            Some(secret) => self.cluster.add_secret(secret, &created, &mut self.done).await,
-            None => Ok(()),
+        for secret in self.bundle.secrets.iter().filter(|_| !created.is_empty()) {
+            self.cluster.add_secret(secret.clone(), &created, &mut self.done).await?;
         }
+        Ok(())
     }
 
     /// The request that sends an object; none if the server does not have its kind.
     async fn request(&mut self, object: &Value) -> Result<Option<Request>, Failure> {
-        if is_workload(object) || Some(object) == self.bundle.secret.as_ref() {
+        if is_workload(object) || self.bundle.secrets.contains(object) {
             return Ok(Some(creation(object)));
         }
         let mut object = object.clone();
@@ -137,7 +140,7 @@ impl Submission<'_> {
     /// Asks the server about every object. It cannot judge those that need others of the bundle to exist.
     async fn check(&mut self) -> Result<Vec<Option<Value>>> {
         let workloads = self.bundle.workloads.iter().map(|workload| workload.document.clone());
-        let secret = self.bundle.secret.clone().map(|object| Document { object, file: String::new() });
+        let secret = self.bundle.secrets.iter().cloned().map(|object| Document { object, file: String::new() });
         let mut checked = Vec::new();
         for document in self.bundle.supports.iter().cloned().chain(workloads).chain(secret).collect::<Vec<_>>() {
             checked.push(self.check_one(&document.object).await.map_err(|error| in_file(&document, error))?);

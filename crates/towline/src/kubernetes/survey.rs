@@ -3,22 +3,23 @@
 use super::Kubernetes;
 use super::request::{self, Failure, Request};
 use crate::client::Check;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use serde_json::{Value, json};
 use towline_core::fit::fits;
 use towline_core::manifest::bundle::Bundle;
 use towline_core::manifest::{kind, meta};
-use towline_core::status::Kind;
+use towline_core::status::{Kind, Reason};
 use towline_core::view::{ApiJob, ApiPod, JobView, PodView};
 
 /// Each API group and resource with its verbs, and what needs them if it is not every job.
-pub const PERMISSIONS: [(&str, &str, &[&str], Option<&str>); 7] = [
+pub const PERMISSIONS: [(&str, &str, &[&str], Option<&str>); 8] = [
     ("batch", "jobs", &["create", "get", "list", "watch", "patch", "delete"], None),
     ("", "pods", &["get", "list", "watch"], None),
     ("", "pods/log", &["get"], None),
     ("", "events", &["list", "watch"], None),
     ("", "pods", &["create", "patch", "delete"], Some("--pod")),
-    ("", "secrets", &["create"], Some("--secret")),
+    ("", "secrets", &["create"], Some("--secret, --send and --each")),
+    ("", "pods/exec", &["create", "get"], Some("--fetch and a large --send")),
     ("batch", "cronjobs", &["get"], Some("cronjob/NAME")),
 ];
 
@@ -89,6 +90,21 @@ impl Kubernetes {
         }
         let request = Request::create(format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()), &review);
         Ok(self.api.call::<Value>(&request).await?["status"].take())
+    }
+
+    /// Fails if the user may not move files, before a job runs whose outputs would be lost.
+    pub(super) async fn check_exec(&self, namespace: &str) -> Result<()> {
+        let attributes = json!({"namespace": namespace, "resource": "pods", "subresource": "exec", "verb": "get"});
+        match self.review("authorization", "SelfSubjectAccessReview", json!({"resourceAttributes": attributes})).await {
+            Ok(status) if status["allowed"] == false => {
+                let message = format!(
+                    "--fetch and a large --send go through exec, and you may not use pods/exec in namespace {namespace}"
+                );
+                Err(Error::refused(Reason::Forbidden, message)
+                    .with_hint("ask for the verbs create and get on pods/exec"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Checks the connection, the credentials and each permission, and stops at what makes the rest moot.

@@ -60,23 +60,28 @@ impl Watched for EventView {
 
 #[derive(Clone)]
 pub enum Change<T> {
-    Applied(T),
-    Deleted(T),
+    Applied(Arc<T>),
+    Deleted(Arc<T>),
     /// All of the topic's objects as of a resource version, which may be from before the subscription.
-    Listed(Vec<T>, Option<u64>),
+    Listed(Vec<Arc<T>>, Option<u64>),
     /// The objects have never been allowed to be listed.
-    Forbidden(Failure),
+    Forbidden(Box<Failure>),
 }
 
 type Listener<T> = Arc<dyn Fn(Change<T>) + Send + Sync>;
 
 struct Shared<T> {
-    /// By topic, then UID.
-    objects: HashMap<String, HashMap<String, T>>,
-    listeners: HashMap<String, Vec<Listener<T>>>,
+    topics: HashMap<Arc<str>, Topic<T>>,
     /// The version of `objects`, or the refusal; none before the first answer.
     state: Option<Result<Option<u64>, Failure>>,
     freshness: Arc<Freshness>,
+}
+
+/// There may be tens of thousands, most with one object and one listener.
+struct Topic<T> {
+    /// Sorted by UID.
+    objects: Vec<Arc<T>>,
+    listeners: Vec<Listener<T>>,
 }
 
 /// Lets a follower make sure that a watch is not lagging on a dead connection.
@@ -87,38 +92,64 @@ struct Freshness {
     connections: tokio::sync::watch::Sender<()>,
 }
 
+impl<T> Topic<T> {
+    fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.listeners.is_empty()
+    }
+}
+
+impl<T: Watched> Topic<T> {
+    fn put(&mut self, object: Arc<T>, is_deleted: bool) {
+        match (self.objects.binary_search_by(|known| known.uid().cmp(object.uid())), is_deleted) {
+            (Ok(position), true) => drop(self.objects.remove(position)),
+            (Ok(position), false) => self.objects[position] = object,
+            (Err(_), true) => {}
+            (Err(position), false) => {
+                self.objects.reserve_exact(usize::from(self.objects.is_empty()));
+                self.objects.insert(position, object);
+            }
+        }
+    }
+}
+
 impl<T: Watched> Shared<T> {
-    fn snapshot(&self, topic: &str) -> Option<Change<T>> {
-        let objects = self.objects.get(topic).into_iter().flat_map(|objects| objects.values().cloned());
-        Some(self.state.clone()?.map_or_else(Change::Forbidden, |version| Change::Listed(objects.collect(), version)))
+    fn topic(&mut self, name: &str) -> &mut Topic<T> {
+        if !self.topics.contains_key(name) {
+            self.topics.insert(name.into(), Topic { objects: Vec::new(), listeners: Vec::new() });
+        }
+        self.topics.get_mut(name).expect("it was just added")
     }
 
-    fn reset(&mut self, objects: Vec<T>, state: Result<Option<u64>, Failure>) {
-        self.objects.clear();
+    fn snapshot(&self, topic: &Topic<T>) -> Option<Change<T>> {
+        Some(match self.state.clone()? {
+            Ok(version) => Change::Listed(topic.objects.clone(), version),
+            Err(refusal) => Change::Forbidden(Box::new(refusal)),
+        })
+    }
+
+    fn reset(&mut self, objects: Vec<Arc<T>>, state: Result<Option<u64>, Failure>) {
+        self.topics.values_mut().for_each(|topic| topic.objects.clear());
         for object in objects {
-            self.objects.entry(object.topic().to_owned()).or_default().insert(object.uid().to_owned(), object);
+            self.topic(object.topic()).put(object.clone(), false);
         }
+        self.topics.retain(|_, topic| !topic.is_empty());
         self.state = Some(state);
         self.freshness.connections.send_replace(());
-        for (topic, listeners) in &self.listeners {
-            listeners.iter().for_each(|listener| self.snapshot(topic).into_iter().for_each(&**listener));
+        for topic in self.topics.values() {
+            topic.listeners.iter().for_each(|listener| self.snapshot(topic).into_iter().for_each(&**listener));
         }
     }
 
     fn update(&mut self, object: T, is_deleted: bool, version: &str) {
         self.state = Some(Ok(version.parse().ok()));
-        for listener in self.listeners.get(object.topic()).into_iter().flatten() {
+        let object = Arc::new(object);
+        let topic = self.topic(object.topic());
+        for listener in &topic.listeners {
             listener(if is_deleted { Change::Deleted(object.clone()) } else { Change::Applied(object.clone()) });
         }
-        let topic = object.topic().to_owned();
-        let objects = self.objects.entry(topic.clone()).or_default();
-        if !is_deleted {
-            objects.insert(object.uid().to_owned(), object);
-            return;
-        }
-        objects.remove(object.uid());
-        if objects.is_empty() {
-            self.objects.remove(&topic);
+        topic.put(object.clone(), is_deleted);
+        if topic.is_empty() {
+            self.topics.remove(object.topic());
         }
     }
 }
@@ -139,7 +170,7 @@ impl<T> Default for Watches<T> {
 
 pub struct Subscription<T> {
     watch: Arc<Watch<T>>,
-    topic: String,
+    topic: Arc<str>,
     listener: Listener<T>,
 }
 
@@ -153,12 +184,8 @@ impl<T: Watched> Watches<T> {
     ) -> Subscription<T> {
         let mut running = lock(&self.0);
         let watch = running.get(&list.target()).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let shared = Arc::new(Mutex::new(Shared {
-                objects: HashMap::new(),
-                listeners: HashMap::new(),
-                state: None,
-                freshness: Arc::default(),
-            }));
+            let shared =
+                Arc::new(Mutex::new(Shared { topics: HashMap::new(), state: None, freshness: Arc::default() }));
             let watch =
                 Arc::new(Watch { _task: Task::spawn(keep_current(api.clone(), list.clone(), shared.clone())), shared });
             running.retain(|_, watch| watch.strong_count() > 0);
@@ -167,10 +194,19 @@ impl<T: Watched> Watches<T> {
         });
         let listener: Listener<T> = Arc::new(listener);
         let mut shared = lock(&watch.shared);
+        let listeners = &mut shared.topic(topic).listeners;
+        listeners.reserve_exact(1);
+        listeners.push(listener.clone());
+        let (name, topic) = shared.topics.get_key_value(topic).expect("it was just added");
         shared.snapshot(topic).into_iter().for_each(&*listener);
-        shared.listeners.entry(topic.to_owned()).or_default().push(listener.clone());
+        let topic = name.clone();
         drop(shared);
-        Subscription { watch, topic: topic.to_owned(), listener }
+        Subscription { watch, topic, listener }
+    }
+
+    /// How many are running.
+    pub fn count(&self) -> usize {
+        lock(&self.0).values().filter(|watch| watch.strong_count() > 0).count()
     }
 }
 
@@ -190,10 +226,10 @@ impl<T> Subscription<T> {
 impl<T> Drop for Subscription<T> {
     fn drop(&mut self) {
         let mut shared = lock(&self.watch.shared);
-        let mut listeners = shared.listeners.remove(&self.topic).unwrap_or_default();
-        listeners.retain(|listener| !Arc::ptr_eq(listener, &self.listener));
-        if !listeners.is_empty() {
-            shared.listeners.insert(self.topic.clone(), listeners);
+        let Some(topic) = shared.topics.get_mut(&self.topic) else { return };
+        topic.listeners.retain(|listener| !Arc::ptr_eq(listener, &self.listener));
+        if topic.is_empty() {
+            shared.topics.remove(&self.topic);
         }
     }
 }
@@ -204,7 +240,7 @@ async fn keep_current<T: Watched>(api: Arc<Api>, list: Request, shared: Arc<Mute
     let mut was_allowed = false;
     let freshness = lock(&shared).freshness.clone();
     loop {
-        let mut version = match api.list::<T::Raw, T>(&list, false).await {
+        let mut version = match api.list_as(&list, false, |raw: T::Raw| Arc::new(T::from(raw))).await {
             Ok((objects, version)) => {
                 lock(&shared).reset(objects, Ok(version.parse().ok()));
                 was_allowed = true;

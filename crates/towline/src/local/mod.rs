@@ -7,6 +7,8 @@ mod attempt;
 mod detached;
 mod orders;
 mod supervisor;
+mod tasks;
+mod workspace;
 
 pub use detached::supervise;
 pub use orders::plan_again;
@@ -15,12 +17,14 @@ use crate::backend::{Backend, Collision, Home, JobName, Reach, Started, Submitte
 use crate::client::{DryRun, ListOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::plain;
+use crate::notices::Notices;
 use crate::plan::Plan;
 use crate::recorder::Recorder;
 use crate::settings::Settings;
 use crate::store::frame::Frame;
 use crate::store::{Record, Store};
 use crate::task::{lock, unique_id};
+use crate::transfer::{Carried, Collection, Ended, Errands, Parcel, final_status};
 use async_trait::async_trait;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -30,6 +34,7 @@ use supervisor::{Orders, Supervised};
 use tokio::sync::mpsc;
 use towline_core::render;
 use towline_core::status::{JobStatus, Kind, Verdict};
+use towline_core::syntax::route::Fetch;
 use towline_core::tracker::{JobRef, Observation, Tracker};
 
 pub const ADDRESS: &str = "local";
@@ -42,7 +47,10 @@ pub fn is_local(job: &JobRef) -> bool {
 pub struct Local {
     home: Home,
     store: Arc<Store>,
+    notices: Notices,
     supervisor: Option<Vec<PathBuf>>,
+    /// The folders of the jobs that this process is to fetch from, by UID.
+    workspaces: Mutex<HashMap<String, workspace::Workspace>>,
     /// The jobs that this process started, by UID.
     own: Mutex<HashMap<String, Supervised>>,
 }
@@ -51,12 +59,24 @@ impl Local {
     pub fn new(settings: &Settings, store: Arc<Store>) -> Self {
         let namespace = settings.namespace.clone().unwrap_or_else(|| "default".to_owned());
         let home = Home { address: ADDRESS.to_owned(), cluster: ADDRESS.to_owned(), region: None, namespace };
-        Self { home, store, supervisor: settings.supervisor.clone(), own: Mutex::default() }
+        Self {
+            home,
+            store,
+            notices: settings.notices.clone(),
+            workspaces: Mutex::default(),
+            supervisor: settings.supervisor.clone(),
+            own: Mutex::default(),
+        }
     }
 
     async fn current(&self, name: &str) -> Option<Record> {
         let records = self.store.records(Some(&self.home.namespace), Some((Kind::Job, name))).await.ok()?;
         records.into_iter().rfind(|record| record.address == ADDRESS && !record.is_deleted)
+    }
+
+    async fn stored_options(&self, job: &JobRef) -> towline_core::JobSpec {
+        let recipe = self.store.record(&job.uid).await.and_then(|record| record.origin.recipe);
+        orders::stored_options(&recipe.unwrap_or_default())
     }
 
     /// Whether something still writes the job's journal.
@@ -125,6 +145,15 @@ impl Backend for Local {
                 }
             }
         }
+        if let Some(workspace) = orders.workspace.clone() {
+            lock(&self.workspaces).extend(workspace.keeps_outputs.then(|| (orders.job.uid.clone(), workspace.clone())));
+            let archive = plan.parcel.as_ref().map(Parcel::reader);
+            let created =
+                tokio::task::spawn_blocking(move || workspace.create(archive)).await.map_err(std::io::Error::other);
+            created.flatten().map_err(|error| {
+                Error::new(ErrorKind::Store, format!("cannot keep the job's files: {}", plain(&error)))
+            })?;
+        }
         let (origin, job) = (orders.origin.clone(), orders.job.clone());
         let supervised = match self.supervisor.as_ref().zip(self.store.folder()) {
             Some((command, folder)) => detached::start(command, orders, folder, &self.store).await?,
@@ -171,6 +200,27 @@ impl Backend for Local {
         supervisor::report_unstored_output(recorder);
         recorder.complete().await;
         Ok(())
+    }
+
+    /// Nothing holds up a local task, so its outputs wait until the whole job has ended.
+    async fn carry(&self, job: &JobRef, errands: Errands, mut ended: Ended) -> Result<Carried> {
+        let status = final_status(&mut ended).await.unwrap_or_default();
+        let stored = self.workspace(&self.stored_options(job).await, &job.uid);
+        let workspace = lock(&self.workspaces).remove(&job.uid).or(stored);
+        let Some((workspace, landing)) = workspace.zip(errands.landing) else { return Ok(Carried::default()) };
+        let mut collection = Collection::new(self.notices.clone());
+        let collecting = tokio::task::spawn_blocking(move || {
+            let last: std::collections::BTreeMap<_, _> =
+                status.attempts.iter().map(|attempt| (attempt.index, attempt)).collect();
+            let ended = last.values().filter(|attempt| attempt.state != towline_core::status::State::Cancelled);
+            ended.for_each(|attempt| workspace.collect(attempt, &landing, &mut collection));
+            collection.close(&status)
+        });
+        collecting.await.map_err(|error| Error::new(ErrorKind::Store, error.to_string()))
+    }
+
+    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>> {
+        Ok(towline_core::cargo::fetches(&self.stored_options(job).await)?.iter().map(Fetch::confined).collect())
     }
 
     async fn begin_removal(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {

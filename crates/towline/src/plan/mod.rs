@@ -1,5 +1,6 @@
 //! A job description with everything read that it takes from this machine.
 
+mod cargo;
 mod manifests;
 mod variables;
 
@@ -7,13 +8,16 @@ use crate::client::CallbackError;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::task::unique_id;
+use crate::transfer::Parcel;
 use serde_json::Value;
 use std::sync::{Arc, LazyLock};
 use towline_core::JobSpec;
+use towline_core::cargo::Cargo;
 use towline_core::manifest::bundle::Bundle;
 use towline_core::manifest::{Document, copy, is_workload, meta};
 use towline_core::render::{Context, Lifetime};
 use towline_core::spec::overlay;
+use towline_core::syntax::items::Items;
 
 static RUNNER: LazyLock<String> = LazyLock::new(unique_id);
 /// Hiding shorter values would garble messages, and hide nothing of worth.
@@ -31,6 +35,8 @@ pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sy
 pub struct Extras {
     pub transform: Option<Arc<Transform>>,
     pub local: bool,
+    /// Whether the submitter leaves at once, and so can move no files.
+    pub is_detached: bool,
 }
 
 /// Runs a caller's callback where it may block.
@@ -52,6 +58,10 @@ pub struct Plan {
     pub creates_namespace: bool,
     /// The user's own objects; none for a job that options describe.
     pub documents: Option<Vec<Document>>,
+    /// The tasks of `--each`.
+    pub items: Option<Arc<Items>>,
+    /// The files of `--send`.
+    pub parcel: Option<Parcel>,
     patches: Vec<Document>,
     namespace_was_named: bool,
 }
@@ -66,6 +76,10 @@ impl Plan {
             return Err(Error::invalid("--set fills placeholders in files, and there is no --filename or --patch")
                 .with_hint("to set a variable, use -e"));
         }
+        if spec.failed == Some(true) && spec.from.is_none() {
+            return Err(Error::invalid("--failed chooses among the tasks of an earlier array")
+                .with_hint("use `towline rerun NAME --failed`"));
+        }
         let mut with_defaults = overlay(settings.job_defaults.clone(), spec.clone());
         if spec.from.is_some() {
             with_defaults.sidecars.get_or_insert_with(|| "stop".to_owned());
@@ -76,6 +90,7 @@ impl Plan {
         // Each layer is read by itself, so that a caller's env file wins over a default's value.
         let variables = [variables::read_variables(lower)?, variables::read_variables(&spec)?].concat();
         let mut spec = overlay(lower.clone(), spec);
+        spec.hold = with_defaults.hold.clone();
         spec.registry = with_defaults.registry.clone();
         let context = Context {
             submission: unique_id(),
@@ -83,6 +98,11 @@ impl Plan {
             variables,
             secrets: variables::read_secrets(&spec)?,
             namespace_variable: settings.text("namespace_variable"),
+            cargo: Cargo {
+                helper_image: settings.text("helper_image").unwrap_or_default(),
+                send_timeout: settings.timeouts.send.as_secs().max(1),
+                ..Cargo::default()
+            },
             ..Context::default()
         };
         Ok(Self {
@@ -91,6 +111,8 @@ impl Plan {
             documents: (!is_built).then(|| manifests::read(&spec.filename, &spec)).transpose()?,
             patches: manifests::read(&spec.patch, &spec)?,
             namespace_was_named: settings.is_flag("namespace"),
+            items: None,
+            parcel: None,
             spec,
             extras,
             context,

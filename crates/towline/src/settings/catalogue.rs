@@ -59,6 +59,24 @@ pub const SETTINGS: &[(Definition, &str)] = &[
     ),
     setting("keep_for", Shape::Text, "30d", "How long the store keeps a job after it was last followed"),
     setting("keep_size", Shape::Text, "2Gi", "The most that the store's output may take up"),
+    setting(
+        "helper_image",
+        Shape::Text,
+        "busybox:1.35",
+        "The BusyBox image of the containers that move a job's files and set its tasks' variables",
+    ),
+    setting(
+        "create_limit",
+        Shape::Text,
+        "20",
+        "How many jobs are being created at once, at most; fewer while the cluster answers 429",
+    ),
+    setting(
+        "send_timeout",
+        Shape::Text,
+        "1m",
+        "How long a pod waits for more of its files before it takes their sender for dead",
+    ),
     setting("connect_timeout", Shape::Text, "5s", "How long connecting to the cluster may take"),
     setting("request_timeout", Shape::Text, "15s", "How long the cluster may take to answer a request"),
     setting(

@@ -3,7 +3,7 @@
 use super::Settings;
 use super::layer::{self, Entry, File};
 use crate::error::Result;
-use crate::notices::{Listener, Notices};
+use crate::notices::{Listener, Notices, TransferListener};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ pub struct SettingsBuilder {
     overrides: Vec<(String, String)>,
     profiles: Vec<String>,
     listener: Option<Listener>,
+    transfer_listener: Option<TransferListener>,
     supervisor: Option<Vec<PathBuf>>,
 }
 
@@ -40,6 +41,12 @@ impl SettingsBuilder {
         self
     }
 
+    /// Receives the progress of the files that are sent and fetched.
+    pub fn on_transfer(mut self, listener: impl Fn(&crate::Transfer) + Send + Sync + 'static) -> Self {
+        self.transfer_listener = Some(Arc::new(listener));
+        self
+    }
+
     /// Names a command that calls [`crate::supervise`], so that local jobs outlive this process.
     #[doc(hidden)]
     pub fn supervisor(mut self, command: Vec<PathBuf>) -> Self {
@@ -49,7 +56,8 @@ impl SettingsBuilder {
 
     /// Reads the config files and the `TOWLINE_*` variables.
     pub fn load(self) -> Result<Settings> {
-        let notices = Notices::new(self.listener);
+        let mut notices = Notices::new(self.listener);
+        notices.transfer_listener = self.transfer_listener;
         let user = base_folder("XDG_CONFIG_HOME", ".config")
             .map(|folder| folder.join("config.toml"))
             .filter(|path| path.exists());

@@ -32,6 +32,7 @@ pub struct Settings {
     pub(crate) namespace: Option<String>,
     pub(crate) timeouts: Timeouts,
     pub(crate) retention: Retention,
+    pub(crate) create_limit: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -40,6 +41,7 @@ pub(crate) struct Timeouts {
     pub request: Duration,
     pub idle: Duration,
     pub stall: Duration,
+    pub send: Duration,
 }
 
 #[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
@@ -109,6 +111,7 @@ impl Settings {
             namespace: None,
             timeouts,
             retention,
+            create_limit: 1,
         };
         let timeout = |field| {
             let positive = |text: &str| match duration::parse(text)? {
@@ -122,7 +125,14 @@ impl Settings {
             request: timeout("request_timeout")?,
             idle: timeout("idle_timeout")?,
             stall: timeout("stall_timeout")?,
+            send: timeout("send_timeout")?,
         };
+        let count = |text: &str| {
+            let count = text.parse().ok().filter(|count| (1..=1000).contains(count));
+            count.ok_or_else(|| InputError::expected(text, "a number from 1 to 1000"))
+        };
+        settings.create_limit = settings.parsed("create_limit", count)?.unwrap_or(1);
+        settings.parsed("helper_image", |image| names::image(image, None))?;
         settings.retention = Retention {
             age: settings.parsed("keep_for", duration::parse)?.unwrap_or_default(),
             bytes: settings.parsed("keep_size", quantity::bytes)?.unwrap_or_default() as u64,

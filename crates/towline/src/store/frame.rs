@@ -109,10 +109,14 @@ impl Frame {
             let total = sources.iter().fold(0usize, |total, (_, length)| total.saturating_add(*length));
             let mut records =
                 DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(body, total.min(LARGEST)))?;
-            for (source, length) in sources {
-                let rest = (length <= records.len()).then(|| records.split_off(length)).ok_or_else(damaged)?;
-                frame.output.push(Output::new(source, Records(std::mem::replace(&mut records, rest))));
+            for (source, length) in sources.into_iter().rev() {
+                let own = match records.len().checked_sub(length).ok_or_else(damaged)? {
+                    0 => std::mem::take(&mut records),
+                    start => records.split_off(start),
+                };
+                frame.output.push(Output::new(source, Records(own)));
             }
+            frame.output.reverse();
         }
         Ok(frame)
     }

@@ -192,6 +192,23 @@ impl Store {
         Ok(records)
     }
 
+    /// Shows each record of a namespace, or of all, to `visit`, without its origin and one at a time.
+    pub async fn visit_records(&self, namespace: Option<&str>, mut visit: impl FnMut(Record)) -> Result<()> {
+        let Some(index) = &self.index else { return self.require() };
+        let query = "SELECT rowid, address, status, is_deleted FROM jobs WHERE rowid > ?2 AND (?1 IS NULL OR namespace = ?1) ORDER BY rowid LIMIT 500";
+        let mut after = 0;
+        loop {
+            let rows = sqlx::query_as(query).bind(namespace).bind(after).fetch_all(&mut *index.lock().await).await;
+            let rows: Vec<(i64, String, String, bool)> = rows.map_err(|error| self.error(&describe(&error)))?;
+            let Some((last, ..)) = rows.last() else { return Ok(()) };
+            after = *last;
+            let records = rows
+                .into_iter()
+                .filter_map(|(_, address, status, is_deleted)| record((address, status, None, is_deleted)));
+            records.for_each(&mut visit);
+        }
+    }
+
     pub async fn record(&self, uid: &str) -> Option<Record> {
         let query = sqlx::query_as("SELECT address, status, origin, is_deleted FROM jobs WHERE uid = ?1").bind(uid);
         query.fetch_optional(&mut *self.index.as_ref()?.lock().await).await.ok()?.and_then(record)
@@ -204,6 +221,7 @@ impl Store {
     /// Removes a job's record and output.
     pub async fn purge(&self, uid: &str) -> Result<()> {
         self.change("DELETE FROM jobs WHERE uid = ?1", uid).await?;
+        std::fs::remove_dir_all(self.journal_path(uid, "files")).ok();
         for extension in ["log", "stop"] {
             match std::fs::remove_file(self.journal_path(uid, extension)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.error(&plain(&error))),

@@ -1,0 +1,87 @@
+//! Hundreds of jobs on the real control plane, with a simulated node.
+
+mod support;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
+use support::*;
+
+/// Each of these takes all that two cores have.
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+fn fan_out(ns: &Namespace, count: u32, output: &str) -> Running {
+    Running::start(ns.example("fan_out").args([&count.to_string(), output, "true"]))
+}
+
+#[test]
+fn many_jobs_share_three_watches_and_cost_about_one_request_each() {
+    let (_turn, mut ns) = (alone(), Namespace::new());
+    let proxy = Proxy::before(&mut ns);
+    ns.set("TOWLINE_IDLE_TIMEOUT", "10m").set("TOWLINE_REQUEST_TIMEOUT", "1m");
+    let _node = SimulatedNode::serve(&ns, "--together 300 --fail-every 10");
+    fan_out(&ns, 300, "skip").finish().exits(0).says("launched: 300, unfinished: 0, failed: 30");
+    assert_eq!((proxy.requests("watch=true").len(), proxy.requests("POST").len()), (3, 300));
+    assert!(proxy.requests("").len() <= 375, "{:#?}", proxy.requests("GET"));
+    let failed = ns.towline("list --state failed -o json").exits(0).json_lines();
+    assert!(failed.len() == 30 && failed.iter().all(|job| job["exitCode"] == 3), "{failed:?}");
+
+    // Others' jobs, too, share watches once there are many.
+    ns.set("TOWLINE_STATE_DIR", "elsewhere");
+    ns.towline("wait -q -l !none --no-logs").exits(3);
+    assert!(proxy.requests("watch=true").len() <= 3 + 20, "{:#?}", proxy.requests("watch=true"));
+}
+
+#[test]
+fn waits_that_sleep_get_their_output_and_see_their_jobs_deleted() {
+    let (_turn, ns) = (alone(), Namespace::new());
+    let _node = SimulatedNode::serve(&ns, "--together 100 --lines 5");
+    let ended = fan_out(&ns, 100, "store").finish().exits(0).says("launched: 100, unfinished: 0, failed: 0");
+    assert_eq!(ended.stdout.lines().filter(|line| line.starts_with("5 ")).count(), 100);
+
+    let stuck = Namespace::new();
+    stuck.configure("image = 'busybox:1.35'\nnode-selector = ['nowhere=true']\n");
+    let mut running = fan_out(&stuck, 100, "store");
+    wait_until("all have a pod", || stuck.kubectl("get pods -o name").lines().count() == 100);
+    stuck.kubectl("delete jobs --all --wait=false");
+    running.finish().exits(0).says("launched: 100, unfinished: 0, failed: 100");
+}
+
+#[test]
+fn creation_is_limited_and_slows_down_under_429() {
+    let (_turn, mut ns) = (alone(), Namespace::new());
+    let proxy = Proxy::before(&mut ns);
+    let _node = SimulatedNode::serve(&ns, "");
+    proxy.rule(
+        |request| {
+            if request.line.starts_with("POST") { Action::Refuse(429, "retry-after: 2\r\n") } else { Action::Pass }
+        },
+    );
+    let mut running = fan_out(&ns, 60, "skip");
+    wait_until("some have been tried again", || proxy.requests("POST").len() > 20);
+    proxy.come_back();
+    running.finish().exits(0).says("launched: 60, unfinished: 0, failed: 0");
+    let posts = proxy.requests("POST");
+    assert!(posts[20].at - posts[0].at >= Duration::from_secs(2), "more than 20 were sent before any could be retried");
+    assert_eq!(ns.kubectl("get jobs -o name").lines().count(), 60);
+}
+
+#[test]
+fn with_few_open_files_pods_are_read_in_turns_and_no_line_is_lost() {
+    let (_turn, ns) = (alone(), Namespace::new());
+    let _node = SimulatedNode::serve(&ns, "--together 120 --lines 20 --seconds 5");
+    let ended = ns
+        .shell("ulimit -n 100; towline run --array 0-119 -o json -- true")
+        .exits(0)
+        .says("read in turns")
+        .never_says("gap");
+    let mut counts: HashMap<_, u64> = HashMap::new();
+    for line in ended.json_lines().iter().filter(|item| item["type"] == "line") {
+        let count = counts.entry(line["index"].as_u64().unwrap()).or_default();
+        *count += 1;
+        assert!(line["text"].as_str().unwrap().starts_with(&format!("{count} ")), "{line} is not line {count}");
+    }
+    assert_eq!(counts, (0..120).map(|index| (index, 20)).collect());
+}

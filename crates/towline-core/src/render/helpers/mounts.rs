@@ -1,0 +1,116 @@
+//! Where sent and fetched paths are mounted, in the main container and in the helpers.
+
+use crate::render::json::{list, put};
+use crate::syntax::route::{Fetch, JobPath, below};
+use crate::{InputError, quoted};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+pub const VOLUME: &str = "towline-files";
+/// The working folder of a job that names none and has a relative path.
+pub const WORKDIR: &str = "/work";
+
+pub struct Layout {
+    workdir: String,
+    pub gives_workdir: bool,
+    /// The paths that are mounted from the shared volume, none inside another.
+    shared: Vec<String>,
+    /// The paths that must exist before the command starts, and whether each is a folder.
+    created: BTreeMap<String, bool>,
+    /// The main container's own mounts that hold something to fetch.
+    borrowed: Vec<Value>,
+}
+
+fn mount_path(mount: &Value) -> &str {
+    mount["mountPath"].as_str().unwrap_or_default()
+}
+
+fn shared_mount(path: &str, at: &str) -> Value {
+    json!({"name": VOLUME, "mountPath": at, "subPath": format!("root{path}").trim_end_matches('/')})
+}
+
+impl Layout {
+    pub fn of<'a>(
+        main: &Value,
+        sent: impl Iterator<Item = &'a JobPath> + Clone,
+        fetches: &'a [Fetch],
+    ) -> Result<Self, InputError> {
+        let own_mounts = main["volumeMounts"].as_array().map_or(&[][..], Vec::as_slice);
+        let named = main["workingDir"].as_str();
+        let workdir = named.unwrap_or(WORKDIR).to_owned();
+        let gives_workdir =
+            named.is_none() && sent.clone().chain(fetches.iter().map(|fetch| &fetch.path)).any(JobPath::is_relative);
+        let mut shared: Vec<_> = sent.map(|path| path.within(&workdir)).collect();
+        shared.extend(gives_workdir.then(|| workdir.clone()));
+        if let Some(taken) =
+            shared.iter().find(|path| *path == "/" || own_mounts.iter().any(|mount| mount_path(mount) == *path))
+        {
+            return Err(InputError::new(format!(
+                "the job's files cannot go to {}, where it has a mount",
+                quoted(taken)
+            ))
+            .hint("send them to another path, or choose another --workdir"));
+        }
+        let (mut created, mut borrowed) = (BTreeMap::new(), Vec::new());
+        for Fetch { path, .. } in fetches {
+            let whole = path.within(&workdir);
+            let is_related =
+                |mount: &&Value| below(&whole, mount_path(mount)).or(below(mount_path(mount), &whole)).is_some();
+            borrowed.extend(
+                own_mounts
+                    .iter()
+                    .filter(is_related)
+                    .filter(|mount| !borrowed.contains(*mount))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+            if own_mounts.iter().any(|mount| below(&whole, mount_path(mount)).is_some()) {
+                continue;
+            }
+            // Nothing in /tmp is missed, and with all of it shared the path may be a file or a folder.
+            if below(&whole, "/tmp").is_some() {
+                shared.push("/tmp".to_owned());
+                created.insert("/tmp".to_owned(), true);
+            }
+            let is_covered = shared.iter().any(|folder| below(&whole, folder).is_some());
+            if !is_covered || path.is_folder {
+                created.insert(whole.clone(), !path.looks_like_a_file());
+            }
+            shared.push(whole);
+        }
+        shared.sort();
+        shared.dedup();
+        let outermost = |path: &&String| !shared.iter().any(|other| other != *path && below(path, other).is_some());
+        let shared = shared.iter().filter(outermost).cloned().collect();
+        Ok(Self { workdir, gives_workdir, shared, created, borrowed })
+    }
+
+    /// The arguments that tell the setup script what to create.
+    pub fn to_create(&self) -> impl Iterator<Item = String> {
+        self.created.iter().map(|(path, is_folder)| format!("{}:{path}", if *is_folder { 'd' } else { 'f' }))
+    }
+
+    pub fn mount_in(&self, main: &mut Value) {
+        if self.gives_workdir {
+            put(main, &["workingDir"], WORKDIR);
+        }
+        list(main, &["volumeMounts"]).extend(self.shared.iter().map(|path| shared_mount(path, path)));
+    }
+
+    /// An archive has `abs/PATH` and `rel/PATH`, since it is packed before the working folder is known.
+    pub fn mount_for_unpacking(&self, setup: &mut Value) {
+        let mounts = [shared_mount("", "/.towline-in/abs"), shared_mount(&self.workdir, "/.towline-in/rel")];
+        list(setup, &["volumeMounts"]).extend(mounts);
+    }
+
+    /// Under `/.towline-out` the holder sees each fetched path as the main container does.
+    pub fn mount_for_fetching(&self, holder: &mut Value) {
+        let mounts = self.borrowed.iter().cloned().map(|mut mount| {
+            mount["mountPath"] = format!("/.towline-out{}", mount_path(&mount)).into();
+            mount["readOnly"] = true.into();
+            mount
+        });
+        list(holder, &["volumeMounts"]).extend([shared_mount("", "/.towline-out")].into_iter().chain(mounts));
+        put(holder, &["env"], json!([{"name": "WORKDIR", "value": crate::render::container::literal(&self.workdir)}]));
+    }
+}

@@ -1,0 +1,173 @@
+//! Packs the files of `--send`.
+
+use super::Stage;
+use crate::files::{plain, unreadable};
+use crate::notices::Notices;
+use flate2::{Compression, write::GzEncoder};
+use sha2::{Digest, Sha256};
+use std::fs::{File, Metadata};
+use std::io::{self, BufWriter, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use towline_core::InputError;
+use towline_core::cargo::Sent;
+use towline_core::syntax::route::{self, JobPath};
+
+/// Left out wherever they are met, unless they are what is named.
+const PRIVATE: [&str; 2] = [".git", ".env"];
+/// Beyond this, speed matters more than size.
+const COMPRESSED_WELL: u64 = 32 << 20;
+
+/// A gzipped tar in a file that has no name, and so goes with the process.
+#[derive(Clone)]
+pub struct Parcel {
+    file: Arc<File>,
+    pub size: u64,
+}
+
+impl Parcel {
+    pub fn new(file: File) -> io::Result<Self> {
+        Ok(Self { size: file.metadata()?.len(), file: Arc::new(file) })
+    }
+
+    pub fn read(&self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length.min(self.size.saturating_sub(offset)) as usize];
+        self.file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    }
+
+    /// Reads from the start, whoever else reads it.
+    pub fn reader(&self) -> impl Read + use<> {
+        struct Reader(Arc<File>, u64);
+        impl Read for Reader {
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                self.0.read_at(buffer, self.1).inspect(|length| self.1 += *length as u64)
+            }
+        }
+        Reader(self.file.clone(), 0)
+    }
+}
+
+struct Entry {
+    source: PathBuf,
+    name: PathBuf,
+    metadata: Metadata,
+}
+
+/// Where a local path goes: to DEST, else to the same place under the working folder, else to its last part.
+fn destination(source: &Path, given: Option<&str>, is_folder: bool) -> Result<JobPath, InputError> {
+    let last_part = || {
+        let name =
+            source.file_name().map(Into::into).or_else(|| Some(source.canonicalize().ok()?.file_name()?.to_owned()));
+        name.unwrap_or_default().to_string_lossy().into_owned()
+    };
+    let place = match given.map(JobPath::parse).transpose()? {
+        Some(folder) if folder.is_folder && !is_folder => {
+            JobPath::parse(&format!("{}/{}", given.unwrap_or("."), last_part()))
+        }
+        Some(place) => Ok(place),
+        None => {
+            let same = JobPath::parse(&source.to_string_lossy()).ok().filter(JobPath::is_relative);
+            same.map_or_else(|| JobPath::parse(&last_part()), Ok)
+        }
+    };
+    Ok(JobPath { is_folder, ..place? })
+}
+
+fn list(text: &str, entries: &mut Vec<Entry>, notices: &Notices) -> Result<JobPath, InputError> {
+    let (source, given) = route::split(text)?;
+    let metadata = std::fs::metadata(source).map_err(|error| unreadable(error).within(source))?;
+    if !metadata.is_file() && !metadata.is_dir() {
+        return Err(InputError::new("it is neither a file nor a folder").within(source));
+    }
+    let place = destination(source.as_ref(), given, metadata.is_dir())?;
+    let root = Path::new(if place.is_relative() { "rel" } else { "abs" }).join(place.text.trim_start_matches('/'));
+    let is_folder = metadata.is_dir();
+    // The working folder itself keeps its own mode, which lets any user write there.
+    entries.extend((!place.text.is_empty()).then(|| Entry { source: source.into(), name: root.clone(), metadata }));
+    let mut walk = ignore::WalkBuilder::new(source);
+    walk.hidden(false).ignore(false).git_global(false).require_git(false).sort_by_file_name(Ord::cmp);
+    // What a folder's own repository ignores counts, and a stray file above it does not.
+    let start = std::path::absolute(source).unwrap_or_default();
+    let is_in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
+    walk.require_git(is_in_repository).parents(is_in_repository || Path::new(source).is_relative());
+    walk.filter_entry(|found| !PRIVATE.iter().any(|name| found.file_name() == *name));
+    let before = entries.len();
+    for found in walk.build().filter(|_| is_folder).skip(1) {
+        let found = found.map_err(|error| InputError::new(error.to_string()))?;
+        let metadata =
+            found.path().symlink_metadata().map_err(|error| unreadable(error).within(found.path().display()))?;
+        if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
+            let name = root.join(found.path().strip_prefix(source).unwrap_or(found.path()));
+            entries.push(Entry { source: found.into_path(), name, metadata });
+        } else {
+            notices.warn(format!("--send leaves out {}, which is no ordinary file", found.path().display()));
+        }
+    }
+    if is_folder && entries.len() == before && std::fs::read_dir(source).is_ok_and(|mut all| all.next().is_some()) {
+        notices.warn(format!(
+            "--send: all that is in {source} is ignored, so it arrives empty; name its files to send them"
+        ));
+    }
+    Ok(place)
+}
+
+/// Reads exactly as much as the header says, and counts it.
+struct Contents<'a> {
+    file: io::Take<File>,
+    seen: &'a mut dyn FnMut(&[u8]),
+}
+
+impl Read for Contents<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.file.read(buffer)? {
+            0 if self.file.limit() > 0 => Err(io::Error::other("it shrank while it was being read")),
+            length => {
+                (self.seen)(&buffer[..length]);
+                Ok(length)
+            }
+        }
+    }
+}
+
+fn append(archive: &mut tar::Builder<impl io::Write>, entry: &Entry, seen: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    let Entry { source, name, metadata } = entry;
+    let mut header = tar::Header::new_gnu();
+    header.set_metadata_in_mode(metadata, tar::HeaderMode::Deterministic);
+    header.set_mode(metadata.mode() & 0o777);
+    header.set_mtime(metadata.mtime().max(1) as u64);
+    if metadata.is_symlink() {
+        archive.append_link(&mut header, name, source.read_link()?)
+    } else if metadata.is_dir() {
+        archive.append_data(&mut header, name, io::empty())
+    } else {
+        archive.append_data(&mut header, name, Contents { file: File::open(source)?.take(metadata.len()), seen })
+    }
+}
+
+/// Packs what `sends` name into a file in `scratch`. It blocks.
+pub fn pack(sends: &[String], scratch: &Path, notices: &Notices) -> Result<(Sent, Parcel), InputError> {
+    let mut entries = Vec::new();
+    let paths = sends.iter().map(|text| list(text, &mut entries, notices)).collect::<Result<_, _>>()?;
+    let total = entries.iter().filter(|entry| entry.metadata.is_file()).map(|entry| entry.metadata.len()).sum();
+    let no_room = |error| InputError::new(format!("cannot pack in {}: {}", scratch.display(), plain(&error)));
+    let level = if total > COMPRESSED_WELL { Compression::fast() } else { Compression::default() };
+    let file = BufWriter::with_capacity(64 << 10, tempfile::tempfile_in(scratch).map_err(no_room)?);
+    let mut archive = tar::Builder::new(GzEncoder::new(file, level));
+    let (mut digest, mut meter) = (Sha256::new(), notices.meter(Stage::Packing, Some(total)));
+    for entry in &entries {
+        let link = entry.source.read_link().ok();
+        digest.update(format!("{:?} {:o} {link:?}\n", entry.name, entry.metadata.mode()));
+        let mut seen = |bytes: &[u8]| {
+            digest.update(bytes);
+            meter.add(bytes.len());
+        };
+        append(&mut archive, entry, &mut seen).map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => no_room(error),
+            _ => unreadable(error).within(entry.source.display()),
+        })?;
+    }
+    let file = archive.into_inner().and_then(GzEncoder::finish).and_then(|file| Ok(file.into_inner()?));
+    let parcel = file.and_then(Parcel::new).map_err(no_room)?;
+    Ok((Sent { paths, size: parcel.size, digest: crate::files::hex(&digest.finalize()[..16]), inline: None }, parcel))
+}

@@ -1,0 +1,103 @@
+//! Unpacks an archive without ever writing outside the folder that it is given.
+
+use std::collections::HashSet;
+use std::fs::Permissions;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+/// Whose archive it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// The user's own, whose links may point anywhere.
+    Own,
+    /// A job's, whose links must stay within its top folder.
+    Foreign,
+}
+
+fn plain_parts(path: &Path) -> Option<PathBuf> {
+    let parts = path.components().filter(|part| *part != Component::CurDir);
+    parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
+}
+
+/// Only leading `..` are counted, since any later one could follow a link.
+fn stays_inside(link: &Path, target: &Path) -> bool {
+    let parts: Vec<_> = target.components().filter(|part| *part != Component::CurDir).collect();
+    let climbs = parts.iter().take_while(|part| **part == Component::ParentDir).count();
+    climbs + 2 <= link.components().count() && parts[climbs..].iter().all(|part| matches!(part, Component::Normal(_)))
+}
+
+/// Unpacks into `folder`, which must be new, and gives the names of the entries that it left out.
+pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<PathBuf>> {
+    let (mut links, mut left_out) = (HashSet::new(), Vec::new());
+    for entry in tar::Archive::new(source).entries()? {
+        let mut entry = entry?;
+        let (name, kind, target) = (entry.path()?.into_owned(), entry.header().entry_type(), entry.link_name()?);
+        let avoids_links = |path: &PathBuf| !path.ancestors().any(|part| links.contains(part));
+        let path = plain_parts(&name).filter(avoids_links).filter(|path| match &target {
+            Some(target) if kind.is_symlink() => trust == Trust::Own || stays_inside(path, target),
+            Some(target) if kind.is_hard_link() => plain_parts(target).as_ref().is_some_and(avoids_links),
+            _ => kind.is_file() || kind.is_dir(),
+        });
+        let Some(path) = path else {
+            left_out.push(name);
+            continue;
+        };
+        entry.unpack_in(folder)?;
+        if kind.is_dir() {
+            // A folder that its owner cannot write could be neither filled nor cleared away.
+            std::fs::set_permissions(
+                folder.join(path),
+                Permissions::from_mode(entry.header().mode()? & 0o777 | 0o700),
+            )?;
+        } else if kind.is_symlink() {
+            links.insert(path);
+        }
+    }
+    Ok(left_out)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tar::EntryType::{Fifo, Link, Regular, Symlink};
+
+    #[test]
+    fn no_entry_writes_or_points_outside_the_folder() {
+        let home = tempfile::tempdir().unwrap();
+        let (folder, outside) = (home.path().join("stage"), home.path().join("outside"));
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::write(&outside, "kept").unwrap();
+        let absolute = outside.to_str().unwrap();
+        let refused = [
+            (Regular, "../outside", ""),
+            (Regular, absolute, ""),
+            (Regular, "out/../../outside", ""),
+            (Symlink, "out/up", "../../outside"),
+            (Symlink, "out/absolute", absolute),
+            (Symlink, "out/sub/here/deeper", "../.."),
+            (Symlink, "out/later", "sub/here/../.."),
+            (Regular, "out/sub/here/through", ""),
+            (Link, "out/hard", "../outside"),
+            (Link, "out/moved", "out/sub/here"),
+            (Fifo, "out/pipe", ""),
+        ];
+        let mut archive = tar::Builder::new(Vec::new());
+        for (kind, name, target) in
+            [(Regular, "out/sub/file", ""), (Symlink, "out/sub/here", "..")].iter().chain(&refused)
+        {
+            let mut header = tar::Header::new_old();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
+            header.set_entry_type(*kind);
+            header.set_mode(0o4755);
+            header.set_size(0);
+            header.set_cksum();
+            archive.append(&header, io::empty()).unwrap();
+        }
+        let left_out = unpack(&archive.into_inner().unwrap()[..], &folder, Trust::Foreign).unwrap();
+        assert_eq!(left_out, refused.map(|(_, name, _)| PathBuf::from(name)));
+        assert_eq!(std::fs::read_to_string(outside).unwrap(), "kept");
+        assert_eq!(folder.join("out/sub/here/sub/file").metadata().unwrap().permissions().mode() & 0o7777, 0o755);
+    }
+}
