@@ -1,0 +1,73 @@
+//! What a command costs, as the kernel reports it.
+
+use crate::support::*;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+use wait4::Wait4;
+
+const MIB: f64 = (1 << 20) as f64;
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub wall: f64,
+    pub cpu: f64,
+    pub memory: f64,
+}
+
+impl Cost {
+    /// The cost of this and of a command that runs after it.
+    pub fn then(self, next: Self) -> Self {
+        Self { wall: self.wall + next.wall, cpu: self.cpu + next.cpu, memory: self.memory.max(next.memory) }
+    }
+}
+
+pub fn cost_of(mut child: Child, start: Instant) -> Cost {
+    let used = child.wait4().unwrap();
+    // stern never ends by itself, and is told to.
+    assert!(used.status.code().is_none_or(|code| code == 0), "a measured command failed");
+    let cpu = (used.rusage.utime + used.rusage.stime).as_secs_f64();
+    Cost { wall: start.elapsed().as_secs_f64(), cpu, memory: used.rusage.maxrss as f64 / MIB }
+}
+
+pub fn spawn(ns: &Namespace, mut command: Command, output: &str) -> Child {
+    command
+        .stdout(File::create(ns.path(output)).unwrap())
+        .stderr(File::create(ns.path("stderr")).unwrap())
+        .spawn()
+        .unwrap()
+}
+
+pub fn measure(ns: &Namespace, command: Command, output: &str) -> Cost {
+    let start = Instant::now();
+    cost_of(spawn(ns, command, output), start)
+}
+
+pub fn kubectl_in(ns: &Namespace, line: &str) -> Command {
+    let mut command = kubectl();
+    command.args(["-n", &ns.name]).args(words(line)).stdin(Stdio::null());
+    command
+}
+
+pub fn lines_in(source: impl Read) -> usize {
+    BufReader::new(source).split(b'\n').count()
+}
+
+pub fn lines_of(ns: &Namespace, output: &str) -> usize {
+    lines_in(File::open(ns.path(output)).unwrap())
+}
+
+pub fn median(costs: &[Cost]) -> Cost {
+    let middle = |part: fn(&Cost) -> f64| {
+        let mut values: Vec<_> = costs.iter().map(part).collect();
+        values.sort_by(f64::total_cmp);
+        values[values.len() / 2]
+    };
+    Cost { wall: middle(|cost| cost.wall), cpu: middle(|cost| cost.cpu), memory: middle(|cost| cost.memory) }
+}
+
+pub fn report(name: &str, cost: Cost, ours: Cost, lines: &str) {
+    let Cost { wall, cpu, memory } = cost;
+    let ratios = format!("{:.2}, {:.2}, {:.2}", ours.wall / wall, ours.cpu / cpu, ours.memory / memory);
+    println!("| {name} | {wall:.2} s | {cpu:.3} s | {memory:.1} MiB | {lines} | {ratios} |");
+}

@@ -1,0 +1,29 @@
+//! Towline beside its peers, on the same cluster in the same run. `docs/performance.md` has the method.
+
+mod cost;
+mod many;
+mod single;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+/// The largest comes last, since the cluster takes long to clear it away.
+const BENCHMARKS: [(&str, fn()); 8] = [
+    ("job", single::one_job),
+    ("logs", single::log_throughput),
+    ("memory", single::memory_with_a_paused_consumer),
+    ("files", single::a_gibibyte_each_way),
+    ("real", many::a_hundred_real_jobs),
+    ("pods", many::five_hundred_pods_logging),
+    ("1000", || many::jobs_tracked(1000)),
+    ("10000", || many::jobs_tracked(10_000)),
+];
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    println!("| command | wall | CPU | peak memory | result | Towline's share of each |\n|---|---|---|---|---|---|");
+    for (name, benchmark) in BENCHMARKS {
+        if chosen.is_empty() || chosen.iter().any(|choice| choice == name) {
+            benchmark();
+        }
+    }
+}
