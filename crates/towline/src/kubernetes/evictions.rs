@@ -45,7 +45,7 @@ impl Kubernetes {
     ) -> Result<Vec<Observation>, Failure> {
         let desk = lock(&self.evictions.0).entry(namespace.to_owned()).or_default().clone();
         let ticket = desk.asked.fetch_add(1, Ordering::Relaxed) + 1;
-        if ticket % CROWD == 0 {
+        if ticket.is_multiple_of(CROWD) {
             desk.crowded.notify_one();
         }
         let mut answer = desk.answer.lock().await;

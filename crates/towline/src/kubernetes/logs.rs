@@ -20,13 +20,15 @@ const READS_AT_ONCE: usize = 16;
 /// With more readers than this, their batches share frames.
 const FEW_READERS: usize = 8;
 
+type Channel = (mpsc::Sender<Box<Batch>>, mpsc::Receiver<Box<Batch>>);
+
 pub struct Logs {
     api: Arc<Api>,
     reach: Reach,
     readers: HashMap<String, (watch::Sender<Run>, Task)>,
     finished: HashSet<String>,
     /// Made with the first reader, since many jobs have none.
-    channel: Option<(mpsc::Sender<Box<Batch>>, mpsc::Receiver<Box<Batch>>)>,
+    channel: Option<Channel>,
 }
 
 impl Logs {
