@@ -93,6 +93,8 @@ pub struct Reach {
     pub with_logs: bool,
     /// The share of its pods whose logs are read in full, if not all.
     pub log_fraction: Option<f64>,
+    /// The one task whose logs are read, if not all.
+    pub index: Option<u32>,
 }
 
 #[async_trait]

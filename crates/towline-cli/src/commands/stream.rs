@@ -7,11 +7,15 @@ use crate::console::job::{Narrator, address, progress_line};
 use crate::exit;
 use crate::session::Session;
 use clap::Args;
-use futures::StreamExt;
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
-use towline::{Client, Error, Follow, JobHandle, JobStatus, Sink, State, Update, Updates};
+use towline::{Client, Error, Follow, JobHandle, JobStatus, Sink, State, Update};
+
+/// Beyond this many, `wait` tells only of their ends.
+const MANY_JOBS: usize = 64;
 
 #[derive(Debug, Clone, Copy, Default, Args)]
 #[command(next_help_heading = "Output")]
@@ -98,10 +102,24 @@ pub async fn follow(
     lines: LineFlags,
     show: Show,
 ) -> Vec<Followed> {
+    if show == Show::Outcomes && jobs.len() > MANY_JOBS {
+        return display(session, jobs.iter().map(|job| outcome_of(job, follow)).collect(), lines, show).await;
+    }
     display(session, jobs.iter().map(|job| job.updates(follow.clone())).collect(), lines, show).await
 }
 
-pub async fn display(session: &Session, streams: Vec<Updates>, lines: LineFlags, show: Show) -> Vec<Followed> {
+/// A wait costs far less than a stream of all updates.
+fn outcome_of<'a>(job: &'a JobHandle, follow: &Follow) -> BoxStream<'a, Result<Update, Error>> {
+    let outcome = job.wait_with(follow.clone(), |_| {});
+    outcome.map_ok(|outcome| Update::Finished(Box::new(outcome.status))).into_stream().boxed()
+}
+
+pub async fn display(
+    session: &Session,
+    streams: Vec<impl Stream<Item = Result<Update, Error>> + Unpin>,
+    lines: LineFlags,
+    show: Show,
+) -> Vec<Followed> {
     let count = streams.len();
     let console = &session.console;
     let structure = session.global.output.filter(|_| session.is_structured());

@@ -82,7 +82,10 @@ fn table(whole: &str, delimiter: Option<u8>) -> Result<Items, InputError> {
     let mut reader = csv::ReaderBuilder::new();
     let records = reader.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
     let mut records = records.into_records().flatten().filter(|row| row.iter().any(|field| !field.trim().is_empty()));
-    let names = variable_names(&records.next().unwrap_or_default())?;
+    let header = records.next().unwrap_or_default();
+    let names = variable_names(&header)?;
+    // In a table typed as `a, b, c`, that space belongs to the delimiter.
+    let is_spaced = header.len() > 1 && header.iter().skip(1).all(|title| title.starts_with(' '));
     let mut rows = Vec::new();
     for record in records.take(MOST_TASKS + 1) {
         let is_stray = |(column, field): &(usize, &str)| {
@@ -94,10 +97,15 @@ fn table(whole: &str, delimiter: Option<u8>) -> Result<Items, InputError> {
                 "line {line} has a value in column {}, which has no header",
                 column + 1
             ))
-            .hint("name each column in the first row, and quote a value that holds the delimiter"));
+            .hint(
+                "the first row must name each column, with no title above it; quote a value that holds the delimiter",
+            ));
         }
         let named = names.iter().enumerate().filter(|(_, name)| !name.is_empty());
-        rows.push(named.map(|(column, _)| record.get(column).unwrap_or_default().to_owned()).collect());
+        let fields = named.map(|(column, _)| record.get(column).unwrap_or_default());
+        rows.push(
+            fields.map(|field| field.strip_prefix(' ').filter(|_| is_spaced).unwrap_or(field).to_owned()).collect(),
+        );
     }
     Ok(Items { names: names.into_iter().filter(|name| !name.is_empty()).collect(), rows })
 }
@@ -138,6 +146,12 @@ mod tests {
             assert_eq!(names, ["rate", "Model_name"]);
             assert_eq!(rows, [["0,5", "a \"b\"\nc"], ["1", ""]]);
         }
+    }
+
+    #[test]
+    fn a_space_after_each_delimiter_is_dropped_only_if_the_header_has_it_too() {
+        assert_eq!(Items::parse("a, b\n1, 2\n", "x.csv").unwrap().rows, [["1", "2"]]);
+        assert_eq!(Items::parse("a,b\n1, 2\n", "x.csv").unwrap().rows, [["1", " 2"]]);
     }
 
     #[test]

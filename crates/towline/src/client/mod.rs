@@ -32,6 +32,7 @@ use crate::settings::Settings;
 use crate::sink::Sink;
 use crate::store::{PruneOptions, Pruned};
 use std::sync::Arc;
+use tokio::sync::Semaphore;
 use towline_core::JobSpec;
 use towline_core::status::JobStatus;
 
@@ -41,6 +42,8 @@ pub struct Client {
     service: Arc<dyn Service>,
     notices: Notices,
     tally: counters::Tally,
+    /// Bounds the submissions that are in memory in full while they wait to be created.
+    planning: Arc<Semaphore>,
 }
 
 impl Client {
@@ -54,6 +57,7 @@ impl Client {
         Self {
             notices: settings.notices.clone(),
             tally: Arc::default(),
+            planning: Arc::new(Semaphore::new(settings.create_limit * 2)),
             service: Arc::new(Embedded::new(settings).await),
         }
     }
@@ -62,8 +66,7 @@ impl Client {
     ///
     /// Files that are too large for a Secret, and outputs, are moved for as long as the handle lives.
     pub fn submit(&self, spec: JobSpec) -> impl Future<Output = Result<JobHandle>> + Send {
-        // Thousands of these may be held at once, so they are kept small.
-        Box::pin(self.submit_with(spec, Extras::default()))
+        self.submit_with(spec, Extras::default())
     }
 
     /// Starts a job, and waits for its end. A job that fails is an [`Outcome`], not an error.
@@ -91,10 +94,19 @@ impl Client {
         JobHandle::found(self, Found { job, is_history: false }).taken_over()
     }
 
-    async fn submit_with(&self, spec: JobSpec, extras: Extras) -> Result<JobHandle> {
-        let Submission { mut jobs, warnings, .. } = self.start(spec, extras, true).await?;
-        warnings.iter().for_each(|warning| self.notices.warn(warning));
-        Ok(jobs.remove(0))
+    /// Thousands of these futures may be held at once, so they are kept small.
+    fn submit_with(&self, spec: JobSpec, extras: Extras) -> impl Future<Output = Result<JobHandle>> + Send {
+        let call = Box::new((spec, extras));
+        async move {
+            let _turn = self.planning.acquire().await;
+            let starting = Box::pin({
+                let (spec, extras) = *{ call };
+                self.start(spec, extras, true)
+            });
+            let Submission { mut jobs, warnings, .. } = starting.await?;
+            warnings.iter().for_each(|warning| self.notices.warn(warning));
+            Ok(jobs.remove(0))
+        }
     }
 
     /// Like [`Self::submit`], for manifests with any number of jobs. All objects are checked first, then

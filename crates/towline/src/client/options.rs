@@ -75,7 +75,7 @@ pub struct Follow {
     pub(crate) waited: Duration,
     container: Option<String>,
     attempt: Option<u32>,
-    index: Option<u32>,
+    pub(crate) index: Option<u32>,
 }
 
 impl Follow {

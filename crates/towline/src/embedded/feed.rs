@@ -53,6 +53,7 @@ pub fn open(backend: Arc<dyn Backend>, store: Arc<Store>, settings: &Settings, j
         to_end: !follow.present_only,
         with_logs,
         log_fraction: follow.log_fraction.filter(|share| *share < 1.0),
+        index: follow.index,
     };
     let (outlet, progress, unstored) = Outlet::new();
     let (notices, stall_timeout, marks_caught_up) =

@@ -143,7 +143,9 @@ impl Keeper {
         if let Some(record) = record {
             recorder.tracker.remember(record.status);
         }
-        recorder.update_writer(|writer| writer.with_logs = reach.with_logs && reach.log_fraction.is_none());
+        recorder.update_writer(|writer| {
+            writer.with_logs = reach.with_logs && reach.log_fraction.is_none() && reach.index.is_none()
+        });
         recorder.flush().await;
         if self.marks_caught_up && reach.to_end {
             // What cannot be read now is asked for again by the follower, which outlasts outages.

@@ -40,16 +40,13 @@ pub struct Embedded {
     local: Arc<Local>,
     /// By name; the kubeconfig's own context has none.
     clusters: tokio::sync::Mutex<HashMap<String, Arc<Kubernetes>>>,
-    /// Bounds the plans that are in memory while they wait to be created.
-    planning: tokio::sync::Semaphore,
 }
 
 impl Embedded {
     pub async fn new(settings: Settings) -> Self {
         let store = Arc::new(Store::open(settings.state_dir(), settings.retention, settings.notices.clone()).await);
         let local = Arc::new(Local::new(&settings, store.clone()));
-        let planning = tokio::sync::Semaphore::new(settings.create_limit * 4);
-        Self { settings, store, local, clusters: Default::default(), planning }
+        Self { settings, store, local, clusters: Default::default() }
     }
 
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
@@ -66,26 +63,6 @@ impl Embedded {
         // A copy may name files of its own.
         plan.load_cargo(self.store.folder(), &self.settings.notices).await?;
         Ok((plan, backend))
-    }
-
-    async fn submit_now(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<(Submitted, Lifetime)> {
-        let (plan, backend) = self.plan(spec, extras).await?;
-        let errands = plan.errands(backend.as_ref().is_ok_and(|backend| backend.records_itself()))?;
-        let backend = backend?;
-        if wants_one && plan.documents.is_some() && plan.bundle()?.workloads.len() != 1 {
-            return Err(Error::invalid("the manifests must have exactly one Job or Pod")
-                .with_hint("use `apply` for any other number"));
-        }
-        if let Some(earlier) = self.earlier_with_key(&*backend, &plan).await? {
-            return Ok((Submitted { errands, ..earlier }, plan.lifetime));
-        }
-        let submitted = backend.submit(&plan).await.map_err(|error| plan.redact(error))?;
-        for job in submitted.jobs.iter().filter(|_| !backend.records_itself()) {
-            // The digest of the work covers variables' values, which could be guessed back from it.
-            let origin = Origin { work: None, ..job.origin.clone() };
-            self.store.save(&backend.home().address, &job.status, Some(&origin)).await;
-        }
-        Ok((Submitted { errands, ..submitted }, plan.lifetime))
     }
 
     async fn list_of(
@@ -134,8 +111,23 @@ impl Embedded {
 #[async_trait]
 impl Service for Embedded {
     async fn submit(&self, spec: JobSpec, extras: Extras, wants_one: bool) -> Result<(Submitted, Lifetime)> {
-        let _turn = self.planning.acquire().await;
-        Box::pin(self.submit_now(spec, extras, wants_one)).await
+        let (plan, backend) = self.plan(spec, extras).await?;
+        let errands = plan.errands(backend.as_ref().is_ok_and(|backend| backend.records_itself()))?;
+        let backend = backend?;
+        if wants_one && plan.documents.is_some() && plan.bundle()?.workloads.len() != 1 {
+            return Err(Error::invalid("the manifests must have exactly one Job or Pod")
+                .with_hint("use `apply` for any other number"));
+        }
+        if let Some(earlier) = self.earlier_with_key(&*backend, &plan).await? {
+            return Ok((Submitted { errands, ..earlier }, plan.lifetime));
+        }
+        let submitted = backend.submit(&plan).await.map_err(|error| plan.redact(error))?;
+        for job in submitted.jobs.iter().filter(|_| !backend.records_itself()) {
+            // The digest of the work covers variables' values, which could be guessed back from it.
+            let origin = Origin { work: None, ..job.origin.clone() };
+            self.store.save(&backend.home().address, &job.status, Some(&origin)).await;
+        }
+        Ok((Submitted { errands, ..submitted }, plan.lifetime))
     }
 
     async fn render(&self, spec: JobSpec, extras: Extras, dry_run: DryRun) -> Result<Vec<serde_json::Value>> {

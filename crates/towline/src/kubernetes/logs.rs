@@ -42,8 +42,9 @@ impl Logs {
         let mut unread: Vec<Run> = Vec::new();
         let mut catching_up =
             self.readers.values().filter(|(run, _)| !self.reach.to_end || run.borrow().is_over).count();
-        let Reach { with_logs, to_end, log_fraction } = self.reach;
-        for mut run in recorder.tracker.runs().take_while(|_| with_logs) {
+        let Reach { with_logs, to_end, log_fraction, index } = self.reach;
+        let is_wanted = |run: &Run| index.is_none() || run.source.index.is_none_or(|own| Some(own) == index);
+        for mut run in recorder.tracker.runs().take_while(|_| with_logs).filter(is_wanted) {
             run.is_over |= has_ended;
             if log_fraction.is_some_and(|share| !is_sampled(&run.source, share)) {
                 if !run.has_failed {
