@@ -26,7 +26,7 @@ pub fn pace_by(output: &Output) {
     let (since, lines) = RECENT_LINES.get().filter(|(since, _)| since.elapsed() < NAP).unwrap_or((Instant::now(), 0));
     RECENT_LINES.set(Some((since, lines + last + 1)));
     if lines + last >= POURING_LINES {
-        let is_fresh = jiff::Timestamp::now().duration_since(line.time()).as_millis().abs() < 1500;
+        let is_fresh = jiff::Timestamp::now().duration_since(line.time()).as_millis().abs() < 2500;
         NAPS_LEFT.set(if is_fresh { NAPS_FOR_A_BATCH } else { 0 });
     }
 }

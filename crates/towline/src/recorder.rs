@@ -7,6 +7,7 @@ use crate::store::{Origin, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use towline_core::cursor::{Delivery, Position};
@@ -76,6 +77,8 @@ pub struct Recorder {
     origin: Option<Origin>,
     outlet: Outlet,
     saved: Saved,
+    /// Those that have moved since `saved` was read, which are far smaller like this than as JSON.
+    positions: HashMap<String, Position>,
     frames: Vec<Frame>,
     unflushed_output: usize,
     writer: WriterState,
@@ -87,11 +90,12 @@ impl Recorder {
         job: JobRef,
         address: &str,
         store: Arc<Store>,
-        saved: Saved,
+        mut saved: Saved,
         journal: Option<Journal>,
         outlet: Outlet,
     ) -> Self {
         let tracker = Tracker::new(job, &saved);
+        saved.retain(|key, _| !key.starts_with("pod/"));
         let (writer, address) = (WriterState::default(), address.to_owned());
         Self {
             tracker,
@@ -102,6 +106,7 @@ impl Recorder {
             origin: None,
             outlet,
             saved,
+            positions: HashMap::new(),
             frames: Vec::new(),
             unflushed_output: 0,
             writer,
@@ -133,7 +138,8 @@ impl Recorder {
 
     /// Where the log with this key was read to.
     pub fn position(&self, key: &str) -> Position {
-        self.saved.get(key).and_then(|position| Position::deserialize(position).ok()).unwrap_or_default()
+        let stored = || Position::deserialize(self.saved.get(key)?).ok();
+        self.positions.get(key).cloned().or_else(stored).unwrap_or_default()
     }
 
     /// Adds output, in the same frame as the position that covers it.
@@ -152,7 +158,8 @@ impl Recorder {
             }
         }
         if let Some((key, position)) = position {
-            self.save(key, json!(position));
+            self.positions.insert(key.to_owned(), position.clone());
+            self.frame().saved.insert(key.to_owned(), json!(position));
         }
     }
 

@@ -12,7 +12,7 @@ fn with(mut command: Command, arguments: &[&str]) -> Command {
 }
 
 fn stern(ns: &Namespace) -> Command {
-    with(ns.program("stern"), &[".", "-n", &ns.name, "--max-log-requests", "1000", "--color", "never"])
+    with(ns.program("stern"), &[".", "-n", &ns.name, "--max-log-requests", "1000", "--qps", "-1", "--color", "never"])
 }
 
 /// Gives stern time for the last lines, and then ends it.
@@ -61,18 +61,18 @@ pub fn a_hundred_real_jobs() {
 }
 
 pub fn five_hundred_pods_logging() {
-    const OPTIONS: &str = "--together 500 --lines 300 --seconds 60";
+    const OPTIONS: &str = "--together 500 --lines 600 --seconds 60";
     let (own, other) = (Namespace::new(), Namespace::new());
     let _nodes = (SimulatedNode::serve(&own, OPTIONS), SimulatedNode::serve(&other, OPTIONS));
     let ours = measure(&own, own.command("run --array 0-499 -- true"), "out");
-    report("towline run, 500 pods", ours, ours, &format!("{} of 150000 lines", lines_of(&own, "out")));
+    report("towline run, 500 pods", ours, ours, &format!("{} of 300000 lines", lines_of(&own, "out")));
 
     let (start, following) = (Instant::now(), spawn(&other, stern(&other), "stern"));
     other.towline("submit --name theirs --array 0-499 -- true").exits(0);
     other.await_condition("theirs", "Complete");
     assert!(has_ended(&other, 500));
-    let theirs = cost_of_stern(&other, following, start, 150_000);
-    report("stern", theirs, ours, &format!("{} of 150000 lines", lines_of(&other, "stern")));
+    let theirs = cost_of_stern(&other, following, start, 300_000);
+    report("stern", theirs, ours, &format!("{} of 300000 lines", lines_of(&other, "stern")));
 }
 
 /// Towline's requests about a namespace, and the most watches that it had at once, from the server's audit log.

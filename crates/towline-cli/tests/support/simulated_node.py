@@ -75,7 +75,7 @@ class Api:
     async def watch(self, path: str) -> AsyncIterator[Json]:
         while True:
             rest = b""
-            async for part in self.exchange(await self.connect(), "GET", f"{path}&watch=true", {}):
+            async for part in self.exchange(await self.connect(), "GET", f"{path}&watch=true&resourceVersion=0", {}):
                 *lines, rest = (rest + part).split(b"\n")
                 for line in lines:
                     yield json.loads(line)
@@ -113,7 +113,7 @@ class Node:
 
         async def report(phase: str, state: Json) -> None:
             status = {"name": container["name"], "image": container["image"], "imageID": "", "state": state}
-            statuses = [status | {"ready": phase == "Running", "restartCount": 0}]
+            statuses = [status | {"ready": phase == "Running", "restartCount": 0, "containerID": f"none://{path}"}]
             await self.api.call("PATCH", f"{path}/status", {"status": {"phase": phase, "containerStatuses": statuses}})
 
         await report("Running", {"running": {"startedAt": started}})

@@ -78,7 +78,8 @@ pub struct Cursor {
     source: Source,
     started: Timestamp,
     position: Position,
-    recent: VecDeque<u64>,
+    /// Half of each fingerprint, since a false match costs only a new connection.
+    recent: VecDeque<u32>,
     connection: Connection,
     deliveries: Vec<Delivery>,
     needs_whole_file: bool,
@@ -193,14 +194,15 @@ impl Cursor {
         let distance = self.position.distance(time);
         self.position.lines > 0
             && time <= self.position.latest
-            && (distance > CLOCK_STEP || ((distance > 0 || !self.shares_timestamps) && self.recent.contains(&line)))
+            && (distance > CLOCK_STEP
+                || ((distance > 0 || !self.shares_timestamps) && self.recent.contains(&(line as u32))))
     }
 
     fn remember(&mut self, line: u64) {
         if self.recent.len() == RECENT_LINES {
             self.recent.pop_front();
         }
-        self.recent.push_back(line);
+        self.recent.push_back(line as u32);
     }
 
     fn found_place(&mut self) {
@@ -251,7 +253,7 @@ impl Cursor {
         self.connection.saw_rotation |= last_line.is_empty() && self.connection.search.is_none();
         // The last record of a long line is only its end, with a time of its own.
         let is_new = |(time, line)| {
-            self.position.lines == 0 || (time >= self.position.latest && self.recent.back() != Some(&line))
+            self.position.lines == 0 || (time >= self.position.latest && self.recent.back() != Some(&(line as u32)))
         };
         match last {
             Some(last) if is_new(last) => Next::Reopen,

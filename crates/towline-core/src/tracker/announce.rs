@@ -32,7 +32,9 @@ impl Tracker {
                 if phase == "running" && status.state != State::Queued {
                     self.announce_job(State::Running, time, status, changes);
                 }
-                self.announce_pod(position, phase, time, verdict, status, changes);
+                if !changes.skips_events {
+                    self.announce_pod(position, phase, time, verdict, status, changes);
+                }
             }
         }
         if let Some(started) = status.started_at.filter(|_| status.state != State::Queued) {
@@ -52,6 +54,9 @@ impl Tracker {
         let at = last.map_or(at, |last| at.max(last.at));
         let occurrence = self.job.history.iter().filter(|earlier| earlier.state == state).count();
         self.job.history.push(Transition { state, at });
+        if changes.skips_events {
+            return;
+        }
         let verdict = state.is_final().then(|| Verdict {
             state,
             exit_code: status.exit_code,

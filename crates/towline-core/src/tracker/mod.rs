@@ -115,6 +115,7 @@ pub struct Changes {
     pub notices: Vec<Notice>,
     /// The job's status, if it has changed.
     pub report: Option<Report>,
+    skips_events: bool,
 }
 
 /// Follows one job from observations of it.
@@ -329,10 +330,16 @@ impl Tracker {
             _ => {}
         }
         self.announce(&mut status, now, changes);
-        if status.state.is_final() {
+        if status.state.is_final() && !changes.skips_events {
             self.job.result = Some(status.clone());
         }
         Report { status, standstill }
+    }
+
+    /// The status that [`Self::step`] would report, at far less cost, for a tracker that is needed no more.
+    pub fn into_status(mut self, now: Timestamp) -> Option<JobStatus> {
+        let mut changes = Changes { skips_events: true, ..Changes::default() };
+        self.job.result.take().or_else(|| self.is_informed().then(|| self.advance(now, &mut changes).status))
     }
 
     /// The parts of its memory that have changed since the last call, for storing.

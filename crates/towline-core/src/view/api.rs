@@ -96,7 +96,8 @@ impl From<Metadata> for Meta {
             deleted: metadata.deletion_timestamp.map(|end| end.checked_sub(grace).unwrap_or(end)),
             owner: controller.map(|owner| owner.uid).or(by_label),
             runner: metadata.labels.remove(marks::RUNNER),
-            labels: metadata.labels,
+            // A map that has been emptied keeps half a kilobyte.
+            labels: if metadata.labels.is_empty() { Map::new() } else { metadata.labels },
             submission: metadata.annotations.remove(marks::SUBMISSION),
             work: metadata.annotations.remove(marks::WORK),
             key: metadata.annotations.remove(marks::KEY),
@@ -119,10 +120,13 @@ impl From<ApiJob> for JobView {
     fn from(ApiJob { metadata, mut spec, status }: ApiJob) -> Self {
         let containers = spec.template.spec.init_containers.into_iter().chain(spec.template.spec.containers);
         let selector: Vec<_> = spec.selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let mut images: Vec<_> =
+            containers.filter(|container| !container.is_helper()).map(|container| container.image).collect();
+        images.shrink_to_fit();
         Self {
             meta: metadata.into(),
             selector: selector.join(","),
-            images: containers.filter(|container| !container.is_helper()).map(|container| container.image).collect(),
+            images,
             completions: spec.completions.unwrap_or(1),
             parallelism: spec.parallelism.unwrap_or(1),
             retries: spec.backoff_limit,

@@ -1,6 +1,7 @@
 //! Sends requests, with timeouts, fresh credentials and retries.
 
 use super::config::{ConfigSource, with_causes};
+use super::lanes::Lane;
 use super::request::{Failure, Request};
 use super::retry::{Outage, Retry};
 use crate::error::Error;
@@ -12,6 +13,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
 use towline_core::syntax::duration;
@@ -26,6 +28,7 @@ pub struct Api {
     source: ConfigSource,
     /// The client, and how many there have been before it.
     client: tokio::sync::Mutex<(u64, Option<kube::Client>)>,
+    lanes: tokio::sync::Mutex<Vec<Weak<Lane>>>,
     pub server: String,
     pub timeouts: Timeouts,
     pub outage: Outage,
@@ -93,7 +96,15 @@ fn credentials_failure(text: &str) -> Failure {
 
 impl Api {
     pub fn new(source: ConfigSource, server: String, timeouts: Timeouts, notices: Notices) -> Self {
-        Self { source, client: Default::default(), server, timeouts, outage: Outage::new(notices.clone()), notices }
+        Self {
+            source,
+            client: Default::default(),
+            lanes: Default::default(),
+            server,
+            timeouts,
+            outage: Outage::new(notices.clone()),
+            notices,
+        }
     }
 
     pub fn error(&self, action: &str, failure: Failure) -> Error {
@@ -120,6 +131,21 @@ impl Api {
         Ok((slot.0, client))
     }
 
+    /// A shared connection for a log stream; none where only kube's own client can connect.
+    pub async fn lane(&self) -> Option<Arc<Lane>> {
+        let mut lanes = self.lanes.lock().await;
+        if let Some(lane) = Lane::with_room(&mut lanes) {
+            return Some(lane);
+        }
+        let (mut config, _) = self.source.load().await.ok().filter(|(config, _)| config.proxy_url.is_none())?;
+        config.connect_timeout = Some(self.timeouts.connect);
+        let lane = Arc::new(tokio::task::spawn_blocking(move || Lane::new(&config)).await.ok()?.ok()?);
+        // Until a request has shown that the server speaks HTTP/2, each would open a connection of its own.
+        self.send(&Request::get("/version".into()), Some(&lane)).await.ok();
+        lanes.push(Arc::downgrade(&lane));
+        Some(lane)
+    }
+
     /// Drops a client with its credentials and its pool of connections, unless that has been done.
     async fn discard(&self, generation: u64) {
         let mut slot = self.client.lock().await;
@@ -134,14 +160,25 @@ impl Api {
 
     /// One try, up to the headers of a good reply. Refused credentials are loaded again, once.
     pub async fn open(&self, request: &Request) -> Result<Response<Body>, Failure> {
-        match self.send(request).await {
-            Err(failure) if failure.code() == Some(401) => self.send(request).await,
+        self.open_on(request, None).await
+    }
+
+    /// The same on a lane, if one is given.
+    pub async fn open_on(&self, request: &Request, lane: Option<&Lane>) -> Result<Response<Body>, Failure> {
+        match self.send(request, lane).await {
+            Err(failure) if failure.code() == Some(401) => {
+                lane.into_iter().for_each(Lane::retire);
+                self.send(request, None).await
+            }
             other => other,
         }
     }
 
-    async fn send(&self, request: &Request) -> Result<Response<Body>, Failure> {
-        let (generation, client) = self.client().await?;
+    async fn send(&self, request: &Request, lane: Option<&Lane>) -> Result<Response<Body>, Failure> {
+        let (generation, client) = match lane {
+            Some(lane) => (u64::MAX, lane.client.clone()),
+            None => self.client().await?,
+        };
         let mut builder = http::Request::builder().method(&request.method).uri(request.target());
         builder = builder.header("user-agent", USER_AGENT);
         if let Some((format, _)) = &request.body {

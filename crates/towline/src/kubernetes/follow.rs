@@ -23,11 +23,13 @@ use towline_core::tracker::{JobRef, Observation, Question, Tracker};
 const WATCH_LAG: Duration = Duration::from_secs(2);
 const REFUSAL_PROBE_INTERVAL: Duration = Duration::from_secs(2);
 /// A step looks at every pod, so for each it is followed by this much rest, in which changes gather.
-const REST_FOR_A_POD: Duration = Duration::from_micros(500);
+const REST_FOR_A_POD: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 const FEW_PODS: usize = 32;
 /// How long the output of many pods gathers for one frame.
 const FRAME_INTERVAL: Duration = Duration::from_millis(100);
+/// Only the clock has moved, which a job of many pods need not look at every second.
+const IDLE_STEP: Duration = Duration::from_secs(5);
 /// After this long a job is not just ending, and makes room for others to leave the lobby.
 const DOORWAY_TIME: Duration = Duration::from_secs(3);
 
@@ -104,6 +106,9 @@ pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, reach: Reach)
                 recorder.heartbeat();
                 recorder.update_writer(|writer| writer.outage = cluster.api.outage.current());
                 doorway.take_if(|_| start.elapsed() >= DOORWAY_TIME);
+                if recorder.tracker.pod_count() > FEW_PODS && rested.elapsed() < IDLE_STEP {
+                    continue;
+                }
             }
         }
         step_at = Some(rested).filter(|rested| *rested > Instant::now());

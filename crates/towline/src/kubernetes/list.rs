@@ -81,6 +81,6 @@ impl Kubernetes {
         let seen = seen.chain(about.into_iter().map(Observation::Warning));
         seen.chain(warnings.is_none().then_some(Observation::EventsForbidden)).for_each(|seen| tracker.observe(seen));
         look::settle(&mut tracker);
-        Some(tracker.step(Timestamp::now()).report?.status)
+        tracker.into_status(Timestamp::now())
     }
 }

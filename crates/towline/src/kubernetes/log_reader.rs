@@ -1,6 +1,7 @@
 //! Reads the log of one container run, over as many connections as it takes.
 
 use super::api::{Api, is_absence};
+use super::lanes::Lane;
 use super::request::{self, Failure, Request};
 use super::retry::Retry;
 use crate::descriptors::DESCRIPTORS;
@@ -34,11 +35,15 @@ const STATUS_LAG: Duration = Duration::from_millis(300);
 const MOST_DENIALS: u32 = 3;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Beyond this many, streams share connections.
+const FEW_STREAMS: usize = 16;
+/// A batch of less than this leaves its stream's window on a lane nearly empty.
+const TRICKLE: usize = 16 << 10;
 const EXCERPT_LINES: u32 = 20;
 
 /// With hundreds of streams nobody reads along, and longer batches cost far less.
 fn batch_interval() -> Duration {
-    BATCH_INTERVAL * (1 + DESCRIPTORS.open_streams() as u32 / 32).min(10)
+    BATCH_INTERVAL * (1 + DESCRIPTORS.open_streams() as u32 / 16).min(20)
 }
 
 pub struct Batch {
@@ -68,6 +73,7 @@ pub struct LogReader {
     batches: mpsc::Sender<Box<Batch>>,
     /// Its place among the open streams. Without one it reads in turns.
     stream: Option<SemaphorePermit<'static>>,
+    lane: Option<Arc<Lane>>,
     last_batch: Instant,
     /// Whether the last stream ended well and nothing has gone wrong since, so that none was missed.
     is_drained: bool,
@@ -92,6 +98,7 @@ impl LogReader {
             cursor: Cursor::new(source, started, position),
             batches,
             stream: None,
+            lane: None,
             last_batch,
             is_drained: false,
             connections: 0,
@@ -119,8 +126,18 @@ impl LogReader {
             }
             let lines = self.cursor.position().lines;
             let follows = can_follow && !run.is_over && self.gets_a_stream(api);
-            let turn = if self.stream.is_none() { DESCRIPTORS.turns.acquire().await.ok() } else { None };
+            // Pods that end together must not all bring the ends of their logs at once.
+            let takes_turns = self.stream.is_none() || (!follows && self.lane.is_some());
+            let turn = if takes_turns { DESCRIPTORS.turns.acquire().await.ok() } else { None };
+            if self.lane.is_none() && self.stream.is_some() && DESCRIPTORS.open_streams() > FEW_STREAMS {
+                self.lane = Box::pin(api.lane()).await;
+            }
             let reading = self.read_once(api, &run, follows, &mut retry).await;
+            let is_suspect = matches!(
+                reading,
+                Reading::Failed(Failure::Connection { .. }) | Reading::Closed(Close::Cut, Next::Continue)
+            );
+            self.lane.take_if(|_| is_suspect).iter().for_each(|lane| lane.retire());
             drop(turn);
             self.send(None).await;
             if self.cursor.position().lines > lines {
@@ -200,7 +217,7 @@ impl LogReader {
     async fn read_once(&mut self, api: &Api, run: &Run, follows: bool, retry: &mut Retry<'_>) -> Reading {
         let tail = self.cursor.open(Timestamp::now()).map(|lines| lines.to_string()).unwrap_or_default();
         let request = self.request(run).with("tailLines", tail).with("follow", if follows { "true" } else { "" });
-        let body = match api.open(&request).await {
+        let body = match Box::pin(api.open_on(&request, self.lane.as_deref())).await {
             Ok(response) if response.status() == http::StatusCode::NO_CONTENT => {
                 return Reading::Denied("the pod has no node".into());
             }
@@ -211,7 +228,7 @@ impl LogReader {
         retry.reached();
         self.connections += 1;
         if run.may_restart || (self.is_bare && self.connections > 1) {
-            match self.is_still(api, run).await {
+            match Box::pin(self.is_still(api, run)).await {
                 Ok(true) => {}
                 Ok(false) => {
                     self.next_change(POLL_INTERVAL).await;
@@ -252,7 +269,7 @@ impl LogReader {
     /// Feeds the cursor until the stream ends (true) or is to be dropped (false).
     async fn stream(&mut self, api: &Api, mut body: Body, run: &Run, follows: bool) -> Result<bool, Failure> {
         let (mut unsent, mut checked_at_volume) = (0, 0);
-        let (mut last_sign, mut seems_behind) = (Instant::now(), false);
+        let (mut last_sign, mut seems_behind, mut is_trickling) = (Instant::now(), false, false);
         loop {
             let is_over = self.run.borrow_and_update().is_over;
             let is_busy = self.cursor.volume() - checked_at_volume >= BUSY_VOLUME;
@@ -265,6 +282,10 @@ impl LogReader {
                 (true, false) if is_busy => last_sign + BUSY_SILENCE.min(api.timeouts.idle),
                 (true, false) => last_sign + api.timeouts.idle,
             };
+            if is_gathering && follows && is_trickling && self.lane.is_some() {
+                // The lane keeps what comes meanwhile, and waking for each line would cost more than reading it.
+                sleep_until(wake).await;
+            }
             tokio::select! {
                 biased;
                 flow = feed(&mut self.cursor, &mut body, &mut unsent, !is_gathering) => if let Some(has_ended) = flow? {
@@ -277,7 +298,7 @@ impl LogReader {
                     if is_over || seems_behind {
                         return Ok(false);
                     }
-                    seems_behind = self.is_behind(api, run).await?;
+                    seems_behind = Box::pin(self.is_behind(api, run)).await?;
                     checked_at_volume = self.cursor.volume();
                 },
                 Ok(()) = self.run.changed(), if !is_gathering => {}
@@ -285,7 +306,7 @@ impl LogReader {
             seems_behind &= unsent == 0;
             if is_gathering {
                 self.send(None).await;
-                unsent = 0;
+                is_trickling = std::mem::take(&mut unsent) < TRICKLE;
             }
             last_sign = Instant::now();
         }

@@ -8,6 +8,7 @@ mod discovery;
 mod evictions;
 mod exec;
 mod follow;
+mod lanes;
 mod list;
 mod lobby;
 mod log_reader;

@@ -211,6 +211,10 @@ impl<T: Watched> Watches<T> {
 }
 
 impl<T> Subscription<T> {
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
     /// Completes once the watch has reconnected and had time to replay what it missed.
     pub fn caught_up(&self) -> impl Future<Output = ()> + use<T> {
         let freshness = lock(&self.watch.shared).freshness.clone();

@@ -4,7 +4,6 @@ use super::request::{self, Request};
 use super::watch::{Change, Subscription};
 use super::{Kubernetes, look};
 use crate::task::lock;
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 use towline_core::marks;
@@ -77,7 +76,8 @@ pub struct Watching {
     pub inbox: Arc<Inbox>,
     _job: Option<Subscription<JobView>>,
     pub pods: Option<Subscription<PodView>>,
-    events: HashMap<Box<str>, Subscription<EventView>>,
+    /// Sorted by topic.
+    events: Vec<Subscription<EventView>>,
 }
 
 impl Watching {
@@ -86,8 +86,13 @@ impl Watching {
         let inbox = Arc::<Inbox>::default();
         let list = scope.list(job, "jobs").unwrap_or_else(|| look::named(job));
         let subscribe = || cluster.jobs.subscribe(&cluster.api, &list, &job.uid, inbox.listener(Seen::Job));
-        let mut watching =
-            Self { scope, _job: (job.kind == Kind::Job).then(subscribe), inbox, pods: None, events: HashMap::new() };
+        let mut watching = Self {
+            scope,
+            _job: (job.kind == Kind::Job).then(subscribe),
+            inbox,
+            pods: None,
+            events: Vec::with_capacity(2),
+        };
         scope.list(job, "pods").into_iter().for_each(|list| watching.add_pods(cluster, &list, &job.uid));
         watching.add_events(cluster, job, &job.uid);
         watching
@@ -99,9 +104,9 @@ impl Watching {
 
     /// Subscribes to the warnings about one object, unless that has been done.
     pub fn add_events(&mut self, cluster: &Kubernetes, job: &JobRef, uid: &str) {
-        if !self.events.contains_key(uid) {
+        if let Err(place) = self.events.binary_search_by(|known| known.topic().cmp(uid)) {
             let (list, listener) = (look::warnings(Some(&job.namespace), ""), self.inbox.listener(Seen::Event));
-            self.events.insert(uid.into(), cluster.events.subscribe(&cluster.api, &list, uid, listener));
+            self.events.insert(place, cluster.events.subscribe(&cluster.api, &list, uid, listener));
         }
     }
 }

@@ -100,11 +100,12 @@ impl Frame {
         Ok(bytes)
     }
 
-    /// Reads a frame, leaving its output packed away unless it is wanted.
+    /// Reads what a frame has for a consumer, leaving its output packed away unless it is wanted.
     pub fn decode(bytes: &[u8], with_output: bool) -> io::Result<Self> {
         let (meta, body) = parts(bytes)?;
-        let Meta::<Vec<(Source, usize)>, _, _> { output: sources, notes, saved } = serde_json::from_slice(meta)?;
-        let mut frame = Self { output: Vec::new(), notes, saved };
+        let Meta::<Vec<(Source, usize)>, _, serde::de::IgnoredAny> { output: sources, notes, .. } =
+            serde_json::from_slice(meta)?;
+        let mut frame = Self { notes, ..Self::default() };
         if with_output && !sources.is_empty() {
             let total = sources.iter().fold(0usize, |total, (_, length)| total.saturating_add(*length));
             let mut records =
