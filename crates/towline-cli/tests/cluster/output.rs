@@ -46,13 +46,21 @@ fn a_container_that_restarts_in_place_gives_each_run_once() {
     let ns = Namespace::new();
     let mut main = Namespace::container(
         "main",
-        "echo x >>/state/runs; n=$(wc -l </state/runs); echo run $n; echo same; [ $n = 3 ]",
+        // The node keeps a run's log only until the next has ended, so the first two wait to have been read.
+        &format!(
+            "echo x >>/state/runs; n=$(wc -l </state/runs); echo run $n; echo same; [ $n != 3 ] || exit 0; {AWAIT_RELEASE}; exit 1"
+        ),
     );
     main["volumeMounts"] = json!([{"name": "state", "mountPath": "/state"}]);
     let pod =
         json!({"restartPolicy": "OnFailure", "containers": [main], "volumes": [{"name": "state", "emptyDir": {}}]});
     ns.create(Namespace::job("again", pod, json!({"backoffLimit": 5})));
-    ns.towline("attach again").exits(0).prints("run 1\nsame\nrun 2\nsame\nrun 3\nsame\n").never_says("gap");
+    let mut attached = ns.start("attach again");
+    for run in ["run 1\n", "run 2\n"] {
+        attached.await_stdout(run);
+        ns.release("again");
+    }
+    attached.finish().exits(0).prints("run 1\nsame\nrun 2\nsame\nrun 3\nsame\n").never_says("gap");
 }
 
 #[test]

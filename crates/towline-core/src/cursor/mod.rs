@@ -70,6 +70,7 @@ struct Connection {
     suspicion: Suspicion,
     /// Whether the log was seen to be rotated and empty while this was open.
     saw_rotation: bool,
+    expects_same_file: bool,
 }
 
 /// The reader of one container run's log.
@@ -136,6 +137,11 @@ impl Cursor {
         is_tail.then_some(tail)
     }
 
+    /// Says that, on this connection, a log without the position is another run's and not a rotated one.
+    pub fn expect_same_file(&mut self) {
+        self.connection.expects_same_file = true;
+    }
+
     /// How much the connection has delivered, as the node's files count it.
     pub fn volume(&self) -> u64 {
         self.connection.suspicion.bytes()
@@ -169,6 +175,10 @@ impl Cursor {
                     return self.found_place();
                 }
                 Sighting::Missed if self.connection.is_tail => return self.reread_whole_file(),
+                Sighting::Missed if self.connection.expects_same_file => {
+                    self.connection.next = Next::NodeError("the node has only a later run's log".to_owned());
+                    return;
+                }
                 Sighting::Missed => {
                     self.saw_more |= self.unfinished.take().is_some_and(|(unfinished, _)| unfinished < time);
                     self.report_gap(time, ROTATED);
@@ -327,6 +337,20 @@ mod tests {
             Delivery::Lines(_) => None,
         });
         causes.collect()
+    }
+
+    #[test]
+    fn a_later_runs_log_is_not_taken_for_a_rotated_one() {
+        let (now, mut cursor) =
+            (Timestamp::UNIX_EPOCH, Cursor::new(Source::default(), Timestamp::UNIX_EPOCH, Position::default()));
+        cursor.open(now);
+        cursor.feed(b"1970-01-01T00:00:00.100000000Z run 1\n", now);
+        cursor.close(Close::Ended, now);
+        assert_eq!(cursor.take().len(), 1);
+        cursor.open(now);
+        cursor.expect_same_file();
+        assert!(matches!(cursor.feed(b"1970-01-01T00:00:00.900000000Z run 2\n", now), Next::NodeError(_)));
+        assert_eq!(cursor.take(), []);
     }
 
     #[test]

@@ -17,7 +17,7 @@ pub struct Run {
     pub pod_uid: String,
     /// How often the container had restarted before this run.
     pub restart: u32,
-    /// How many later runs the container has had. The node keeps the log for one.
+    /// How many later runs the container has had or waits for. The node keeps the log for one.
     pub superseded_by: u32,
     /// Whether a later run may take its place.
     pub may_restart: bool,
@@ -84,7 +84,7 @@ impl Tracker {
             source,
             pod_uid: pod.view.meta.uid.clone(),
             restart,
-            superseded_by,
+            superseded_by: superseded_by + u32::from(superseded_by > 0 && container.is_backing_off()),
             may_restart: pod.view.restarts_in_place || container.role == Role::Sidecar,
             started,
             finished: ending.and_then(|ending| ending.finished),

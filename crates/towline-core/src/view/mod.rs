@@ -281,6 +281,11 @@ impl ContainerView {
         }
     }
 
+    /// Whether it waits to start again. The node then gives its last run's log as the previous one too.
+    pub fn is_backing_off(&self) -> bool {
+        matches!(&self.state, ContainerState::Waiting { reason, .. } if reason == "CrashLoopBackOff")
+    }
+
     /// When its current run started.
     pub fn started(&self) -> Option<Timestamp> {
         match &self.state {

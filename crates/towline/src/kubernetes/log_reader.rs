@@ -39,6 +39,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const FEW_STREAMS: usize = 16;
 /// A batch of less than this leaves its stream's window on a lane nearly empty.
 const TRICKLE: usize = 16 << 10;
+/// A log of fewer lines is unlikely to have been rotated.
+const FEW_LINES: u64 = 1000;
 const EXCERPT_LINES: u32 = 20;
 
 /// With hundreds of streams nobody reads along, and longer batches cost far less.
@@ -216,6 +218,10 @@ impl LogReader {
 
     async fn read_once(&mut self, api: &Api, run: &Run, follows: bool, retry: &mut Retry<'_>) -> Reading {
         let tail = self.cursor.open(Timestamp::now()).map(|lines| lines.to_string()).unwrap_or_default();
+        if run.may_restart && run.is_over && (self.is_drained || self.cursor.position().lines < FEW_LINES) {
+            // The kubelet may be further along than the API shows, and the name then means a later run.
+            self.cursor.expect_same_file();
+        }
         let request = self.request(run).with("tailLines", tail).with("follow", if follows { "true" } else { "" });
         let body = match Box::pin(api.open_on(&request, self.lane.as_deref())).await {
             Ok(response) if response.status() == http::StatusCode::NO_CONTENT => {
@@ -262,6 +268,7 @@ impl LogReader {
             .containers
             .iter()
             .find(|container| container.name == run.source.container)
+            .filter(|container| run.superseded_by == 0 || !container.is_backing_off())
             .map(|container| container.restarts);
         Ok(pod.meta.uid == run.pod_uid && restarts == Some(run.restart + run.superseded_by))
     }
