@@ -56,6 +56,12 @@ struct Meta<S, N, V> {
     saved: V,
 }
 
+/// Cursors and the tracker's state are most of a frame's meta, and only taking over needs them.
+#[derive(Deserialize)]
+struct OnlyWriter {
+    writer: Option<Value>,
+}
+
 /// The length of the frame that starts with `header`, if that can be one.
 pub fn length(header: &[u8; HEADER]) -> Option<usize> {
     let (meta, body) = (number(header, 0), number(header, 1));
@@ -103,9 +109,10 @@ impl Frame {
     /// Reads what a frame has for a consumer, leaving its output packed away unless it is wanted.
     pub fn decode(bytes: &[u8], with_output: bool) -> io::Result<Self> {
         let (meta, body) = parts(bytes)?;
-        let Meta::<Vec<(Source, usize)>, _, serde::de::IgnoredAny> { output: sources, notes, .. } =
+        let Meta::<Vec<(Source, usize)>, _, OnlyWriter> { output: sources, notes, saved } =
             serde_json::from_slice(meta)?;
-        let mut frame = Self { notes, ..Self::default() };
+        let saved = saved.writer.map(|writer| ("writer".to_owned(), writer)).into_iter().collect();
+        let mut frame = Self { output: Vec::new(), notes, saved };
         if with_output && !sources.is_empty() {
             let total = sources.iter().fold(0usize, |total, (_, length)| total.saturating_add(*length));
             let mut records =
