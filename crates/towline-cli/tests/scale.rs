@@ -77,11 +77,26 @@ fn with_few_open_files_pods_are_read_in_turns_and_no_line_is_lost() {
         .exits(0)
         .says("read in turns")
         .never_says("gap");
+    assert_every_line_once(&ended, 120, 20);
+}
+
+#[test]
+fn streams_that_share_connections_lose_no_line_when_the_api_server_restarts() {
+    let (_turn, ns) = (alone(), Namespace::new());
+    let _node = SimulatedNode::serve(&ns, "--together 100 --lines 100 --seconds 20");
+    let mut running = ns.start("run --array 0-99 -o json -- true");
+    running.await_stdout(r#""text":"10 "#);
+    let restart = std::env::var("TOWLINE_TEST_RESTART").expect("this needs TOWLINE_TEST_RESTART: run scripts/test");
+    Running::start(std::process::Command::new("sh").args(["-c", &format!("{restart} apiserver")])).finish().exits(0);
+    assert_every_line_once(&running.finish().exits(0).never_says("gap"), 100, 100);
+}
+
+fn assert_every_line_once(ended: &Ended, tasks: u64, lines: u64) {
     let mut counts: HashMap<_, u64> = HashMap::new();
     for line in ended.json_lines().iter().filter(|item| item["type"] == "line") {
         let count = counts.entry(line["index"].as_u64().unwrap()).or_default();
         *count += 1;
         assert!(line["text"].as_str().unwrap().starts_with(&format!("{count} ")), "{line} is not line {count}");
     }
-    assert_eq!(counts, (0..120).map(|index| (index, 20)).collect());
+    assert_eq!(counts, (0..tasks).map(|index| (index, lines)).collect());
 }

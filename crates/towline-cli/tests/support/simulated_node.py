@@ -7,6 +7,7 @@ Every `--fail-every`th exits with 3. The API server must reach this machine's lo
 import argparse
 import asyncio
 import base64
+import contextlib
 import json
 import ssl
 import subprocess
@@ -61,11 +62,13 @@ class Api:
 
     async def call(self, method: str, path: str, body: Json) -> None:
         while True:
-            connection = await self.idle.get() or await self.connect()
+            connection = await self.idle.get()
             try:
+                connection = connection or await self.connect()
                 reply = json.loads(b"".join([part async for part in self.exchange(connection, method, path, body)]))
             except (OSError, EOFError, ValueError):
                 self.idle.put_nowait(None)
+                await asyncio.sleep(0.5)
                 continue
             self.idle.put_nowait(connection)
             if reply.get("kind") != "Status" or reply.get("code", 200) in (200, 404, 409):
@@ -75,10 +78,12 @@ class Api:
     async def watch(self, path: str) -> AsyncIterator[Json]:
         while True:
             rest = b""
-            async for part in self.exchange(await self.connect(), "GET", f"{path}&watch=true&resourceVersion=0", {}):
-                *lines, rest = (rest + part).split(b"\n")
-                for line in lines:
-                    yield json.loads(line)
+            with contextlib.suppress(OSError, EOFError, ValueError):
+                async for part in self.exchange(await self.connect(), "GET", f"{path}&watch=1&resourceVersion=0", {}):
+                    *lines, rest = (rest + part).split(b"\n")
+                    for line in lines:
+                        yield json.loads(line)
+            await asyncio.sleep(0.5)
 
 
 class Node:
@@ -133,7 +138,7 @@ class Node:
     async def run_pods(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             async for change in self.api.watch(f"/api/v1/pods?fieldSelector=spec.nodeName={self.options.name}"):
-                if change["type"] not in ("ADDED", "MODIFIED"):
+                if change.get("type") not in ("ADDED", "MODIFIED"):
                     continue
                 meta = change["object"]["metadata"]
                 path, is_deleted = (
