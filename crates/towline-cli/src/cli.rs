@@ -1,7 +1,7 @@
 //! The command line as a whole, and the flags that every command takes.
 
 use crate::commands::{
-    attach, config, doctor, events, fetch, list, logs, prune, remove, rerun, run, show, submit, wait,
+    attach, config, doctor, events, fetch, list, logs, prune, remove, rerun, run, serve, show, submit, token, wait,
 };
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
 use std::time::Duration;
@@ -50,6 +50,10 @@ pub enum Command {
     Rerun(Box<rerun::Rerun>),
     /// Copy a job's outputs here, once its command has ended
     Fetch(fetch::Fetch),
+    /// Run the service: a durable queue in front of the clusters, with an API and a page
+    Serve(Box<serve::Serve>),
+    /// Make, list and revoke a service's tokens
+    Token(token::Token),
     /// Check each cluster's connection, credentials and permissions
     Doctor(doctor::Doctor),
     /// Trim the store by age and size
@@ -90,7 +94,10 @@ pub struct Global {
     /// A cluster or region from the config file; `auto` picks the least busy that fits the job
     #[arg(long, global = true, value_name = "NAME")]
     pub cluster: Option<String>,
-    /// Use this machine, and no cluster
+    /// Go through this service, with the token in TOWLINE_TOKEN
+    #[arg(long, global = true, value_name = "URL")]
+    pub service: Option<String>,
+    /// Use this machine, and no cluster; with a service, its machine
     #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub local: Option<bool>,
     /// Apply a profile from the config file; profiles combine

@@ -2,7 +2,7 @@
 
 use crate::cli::{Format, Global};
 use crate::console::Console;
-use towline::{Client, Error, JobHandle, Settings};
+use towline::{Client, Error, JobHandle, Settings, SettingsBuilder};
 
 pub struct Session {
     pub global: Global,
@@ -12,20 +12,27 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn settings(&self) -> Result<Settings, Error> {
-        let Global { namespace, kubeconfig, context, cluster, local, profile, .. } = &self.global;
+    /// The settings that the flags give.
+    pub fn flags(&self) -> SettingsBuilder {
+        let Global { namespace, kubeconfig, context, cluster, service, local, profile, .. } = &self.global;
         let local = &local.map(|local| local.to_string());
         let flags = [
             ("namespace", namespace),
             ("kubeconfig", kubeconfig),
             ("context", context),
             ("cluster", cluster),
+            ("service", service),
             ("local", local),
         ];
         let mut settings = profile.iter().fold(Settings::builder(), |settings, name| settings.profile(name));
         for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
             settings = settings.set(key, value);
         }
+        settings
+    }
+
+    pub fn settings(&self) -> Result<Settings, Error> {
+        let mut settings = self.flags();
         if !self.itself.is_empty() {
             settings = settings.supervisor([&self.itself[..], &["supervise".into()]].concat());
         }

@@ -28,3 +28,9 @@ pub const CARGO_PREFIX: &str = "towline-cargo";
 pub const SETUP_CONTAINER: &str = "towline-setup";
 /// The container that holds a job's outputs until they are fetched.
 pub const HOLD_CONTAINER: &str = "towline-hold";
+/// Label, and a Pod's scheduling gate: the service that has created the job and not yet released it.
+pub const HELD: &str = "towline.dev/held";
+/// Annotation: who gave the job to a service.
+pub const SUBMITTER: &str = "towline.dev/submitter";
+/// Annotation: a digest of a supporting object and of who brought it to a service.
+pub const BROUGHT: &str = "towline.dev/brought";

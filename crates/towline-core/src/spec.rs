@@ -41,6 +41,7 @@ job_options! {
         tolerate: List, Project, "K[=V][:EFFECT]", "Allow nodes with this taint";
         spot: Switch, Project, "", "Allow the spot nodes of AKS and GKE, and survive disruptions";
         priority_class: Text, Project, "NAME", "The pods' PriorityClass";
+        priority: Count, User, "0-100", "In a service's queue, higher goes first (default 0)";
         kueue: Text, Project, "QUEUE", "Wait in this Kueue queue";
     }
     "Security" {

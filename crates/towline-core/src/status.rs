@@ -157,6 +157,18 @@ pub struct JobStatus {
     /// What tells it from other jobs that had its name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
+    /// The id that a service gave it, which it has before it has a UID.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// Who gave it to the service.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub submitter: String,
+    /// Its priority in the service's queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u32>,
+    /// Its place there, from 1, among the jobs that wait for the same cluster and namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<u32>,
     /// Where it is in its life.
     pub state: State,
     /// What `towline run` exits with, once it has ended.
@@ -238,6 +250,13 @@ pub struct Transition {
     pub state: State,
     /// The moment.
     pub at: Timestamp,
+}
+
+impl Transition {
+    #[doc(hidden)]
+    pub fn new(state: State, at: Timestamp) -> Self {
+        Self { state, at }
+    }
 }
 
 /// One pod of a job.

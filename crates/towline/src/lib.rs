@@ -11,6 +11,8 @@
 //! ```
 
 mod archive;
+#[cfg(feature = "aws")]
+mod aws;
 mod backend;
 mod client;
 mod descriptors;
@@ -18,11 +20,14 @@ mod embedded;
 mod error;
 mod executor;
 mod files;
+#[doc(hidden)]
+pub mod hosting;
 mod kubernetes;
 mod local;
 mod notices;
 mod plan;
 mod recorder;
+mod remote;
 mod settings;
 mod sink;
 mod store;

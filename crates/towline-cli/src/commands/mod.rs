@@ -13,9 +13,11 @@ pub mod remove;
 pub mod rerun;
 mod result_file;
 pub mod run;
+pub mod serve;
 pub mod show;
 mod stream;
 pub mod submit;
+pub mod token;
 pub mod wait;
 
 use crate::cli::{Cli, Command};
@@ -44,6 +46,7 @@ pub async fn execute(cli: Cli, itself: Vec<std::path::PathBuf>) -> i32 {
     let ending = match cli.command {
         Command::Run(run) => run.execute(&session, &mut signals).await,
         Command::Rerun(rerun) => rerun.into_run().execute(&session, &mut signals).await,
+        Command::Serve(serve) => serve.execute(&session, &mut signals).await,
         command => tokio::select! {
             code = dispatch(command, &session) => Ok(code.unwrap_or_else(|error| {
                 session.console.error(&error);
@@ -84,6 +87,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<i32, Error> {
         Command::Events(events) => events.execute(session).await?,
         Command::Fetch(fetch) => fetch.execute(session).await?,
         Command::Prune(prune) => prune.execute(session).await?,
+        Command::Token(token) => token.execute(session).await?,
         Command::Config(config) => config.execute(session)?,
         Command::Reference => session.console.print(reference::render()),
         Command::Completions { shell } => {
@@ -91,7 +95,9 @@ async fn dispatch(command: Command, session: &Session) -> Result<i32, Error> {
             clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);
             session.console.print(script);
         }
-        Command::Run(_) | Command::Rerun(_) | Command::Supervise => unreachable!("they handle signals themselves"),
+        Command::Run(_) | Command::Rerun(_) | Command::Serve(_) | Command::Supervise => {
+            unreachable!("they handle signals themselves")
+        }
     }
     Ok(0)
 }

@@ -50,6 +50,11 @@ pub fn render() -> String {
             command.get_name(),
             command.get_about().unwrap_or_default()
         );
+        for action in command.get_subcommands().filter(|action| action.get_name() != "help") {
+            let (name, about) = (action.get_name(), action.get_about().unwrap_or_default());
+            let flags = flag_table(action.get_arguments().filter(|flag| !flag.is_global_set()));
+            page += &format!("\n#### `towline {} {name}`\n\n{about}.\n{flags}", command.get_name());
+        }
     }
     page += "\n## Job options\n\nA switch is turned off with `=false`, as in `--spot=false`.\n";
     for group in OPTIONS.chunk_by(|a, b| a.0 == b.0) {

@@ -29,7 +29,7 @@ pub struct Run {
     pub(super) job: JobFlags,
     /// Print the objects and create nothing; with `=server` the cluster checks them too
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client", help_heading = "Output")]
-    dry_run: Option<Checker>,
+    pub(super) dry_run: Option<Checker>,
     #[command(flatten)]
     lines: LineFlags,
     #[command(flatten)]
@@ -39,13 +39,13 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn needs_a_follower(&self) -> impl Iterator<Item = &'static str> {
+    pub(super) fn needs_a_follower(&self, has_service: bool) -> impl Iterator<Item = &'static str> {
         let spec = &self.job.0;
         let flags = [
-            (spec.start_timeout.is_some(), "--start-timeout"),
-            (spec.log_fraction.is_some(), "--log-fraction"),
+            (spec.start_timeout.is_some() && !has_service, "--start-timeout"),
+            (spec.log_fraction.is_some() && !has_service, "--log-fraction"),
             (!self.sinks.sink.is_empty(), "--sink"),
-            (spec.sidecars.as_deref() == Some("stop"), "--sidecars stop"),
+            (spec.sidecars.as_deref() == Some("stop") && !has_service, "--sidecars stop"),
         ];
         flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag)
     }
@@ -57,6 +57,8 @@ impl Run {
             let follow = self.wait.follow(self.sinks.follow(&client)?);
             let submission = if stays { client.apply(spec).await? } else { client.apply_detached(spec).await? };
             submission.warnings.iter().for_each(|warning| session.console.warn(warning));
+            let is_queued = submission.jobs.iter().filter_map(JobHandle::first_status).any(|job| !job.id.is_empty());
+            let verb = if is_queued { "queued" } else { "applied" };
             let is_job = |resource: &&String| {
                 ["job/", "pod/", "secret/towline-cargo-"].iter().any(|start| resource.starts_with(start))
             };
@@ -64,7 +66,7 @@ impl Run {
                 .resources
                 .iter()
                 .filter(|resource| !is_job(resource))
-                .for_each(|resource| session.console.info(format!("applied {resource}")));
+                .for_each(|resource| session.console.info(format!("{verb} {resource}")));
             return Ok(Some((submission, follow)));
         };
         let objects = client
@@ -100,7 +102,11 @@ impl Run {
         };
         result_file.clear();
         for job in &jobs {
-            let verb = if job.is_new() { "created" } else { "following the existing" };
+            let verb = match job.first_status() {
+                _ if !job.is_new() => "following the existing",
+                Some(status) if !status.id.is_empty() => "queued",
+                _ => "created",
+            };
             session.console.info(format!("{verb} job {}", address(job.kind(), job.name())));
         }
         let mut following = pin!(stream::follow(session, &jobs, &follow, self.lines, Show::Everything));

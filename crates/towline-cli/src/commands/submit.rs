@@ -16,15 +16,35 @@ use towline::{Error, Submission};
 pub struct Submit {
     #[command(flatten)]
     run: Run,
+    /// Send the job to this SQS queue, and print its id and the message's
+    #[arg(long, value_name = "QUEUE_URL", conflicts_with = "result_file")]
+    sqs: Option<String>,
 }
 
 impl Submit {
+    /// Says whether the flag or the cluster's settings named a queue.
+    async fn send_to_queue(&self, session: &Session) -> Result<bool, Error> {
+        let settings = session.flags().on_notice(|_| {}).load()?;
+        let sent = towline::hosting::enqueue(&settings, self.sqs.as_deref(), self.run.job.0.clone()).await?;
+        let Some(sent) = sent else { return Ok(false) };
+        sent.warnings.iter().for_each(|warning| session.console.warn(warning));
+        match session.is_structured() {
+            true => session.print_item(&sent),
+            false => session.console.print(format!("{} {}\n", sent.job_id, sent.message_id)),
+        }
+        Ok(true)
+    }
+
     pub async fn execute(self, session: &Session) -> Result<(), Error> {
+        if self.run.dry_run.is_none() && self.send_to_queue(session).await? {
+            return Ok(());
+        }
         let result_file = ResultFile::prepare(self.run.wait.result_file.as_deref())?;
         let Some((Submission { jobs, resources, warnings, .. }, _)) = self.run.start(session, false).await? else {
             return Ok(());
         };
-        let unenforced = self.run.needs_a_follower().filter(|_| !jobs.is_empty());
+        let has_service = jobs.iter().filter_map(|job| job.first_status()).any(|job| !job.id.is_empty());
+        let unenforced = self.run.needs_a_follower(has_service).filter(|_| !jobs.is_empty());
         let unenforced: Vec<_> = unenforced
             .map(|flag| format!("{flag} has no effect with submit, since only `towline run` stays with the job"))
             .collect();

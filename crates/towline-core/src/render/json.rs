@@ -12,10 +12,12 @@ pub fn entry<'a>(root: &'a mut Value, path: &[&str]) -> &'a mut Value {
     })
 }
 
+/// Sets the value at `path`.
 pub fn put(root: &mut Value, path: &[&str], value: impl Into<Value>) {
     *entry(root, path) = value.into();
 }
 
+/// Takes a field out, if this is an object that has it.
 pub fn remove(object: &mut Value, key: &str) {
     if let Some(fields) = object.as_object_mut() {
         fields.shift_remove(key);

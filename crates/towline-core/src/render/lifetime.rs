@@ -56,6 +56,9 @@ impl Lifetime {
             let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
             share.ok_or_else(|| InputError::expected(text, "a share from 0 to 1, such as 0.1"))
         };
+        if let Some(priority) = spec.priority.filter(|priority| *priority > 100) {
+            return Err(InputError::new(format!("--priority: {priority} is not from 0 to 100")));
+        }
         let start_timeout = spec.start_timeout.as_deref().map(|text| flag("start-timeout", text, duration::parse));
         Ok(Self {
             if_exists: match pick("if-exists", &spec.if_exists, &["replace", "rename", "attach", "fail"])? {

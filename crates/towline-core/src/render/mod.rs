@@ -4,7 +4,7 @@
 
 mod container;
 pub mod helpers;
-mod json;
+pub mod json;
 mod lifetime;
 mod many;
 mod pod;

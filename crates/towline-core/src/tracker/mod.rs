@@ -36,13 +36,14 @@ pub struct JobRef {
     pub kind: Kind,
     /// The name.
     pub name: String,
-    /// The UID.
+    /// The UID; for a job of a service, its id there.
     pub uid: String,
 }
 
 impl From<&JobStatus> for JobRef {
     fn from(status: &JobStatus) -> Self {
-        let JobStatus { cluster, region, namespace, kind, name, uid, .. } = status;
+        let JobStatus { cluster, region, namespace, kind, name, uid, id, .. } = status;
+        let uid = if id.is_empty() { uid } else { id };
         let (cluster, region, namespace) = (cluster.clone(), region.clone(), namespace.clone());
         Self { cluster, region, namespace, kind: *kind, name: name.clone(), uid: uid.clone() }
     }

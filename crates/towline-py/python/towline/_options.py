@@ -48,6 +48,7 @@ class JobOptions(TypedDict, total=False):
     tolerate: Many | None
     spot: bool | None
     priority_class: Text | None
+    priority: int | None
     kueue: Text | None
     service_account: Text | None
     cap_add: Many | None

@@ -1,35 +1,16 @@
 //! Reads a CloudWatch log group.
 
 use super::{Shipped, Wanted};
-use crate::kubernetes::with_causes;
+use crate::aws::{loader, reason};
 use crate::settings::{Cluster, Timeouts};
-use aws_config::timeout::TimeoutConfig;
-use aws_sdk_cloudwatchlogs::error::ProvideErrorMetadata;
+use aws_sdk_cloudwatchlogs::Client;
 use aws_sdk_cloudwatchlogs::types::OrderBy;
-use aws_sdk_cloudwatchlogs::{Client, config::Region};
-use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use jiff::Timestamp;
 use std::collections::HashSet;
 
 /// CloudWatch can be this late to update a stream's time of its last event.
 const STREAM_LAG_MILLISECONDS: i64 = 2 * 3_600_000;
 const STREAMS_IN_A_REQUEST: usize = 100;
-
-fn reason(error: impl ProvideErrorMetadata + std::error::Error) -> String {
-    error.message().map_or_else(|| with_causes(&error), str::to_owned)
-}
-
-async fn connect(cluster: &Cluster, timeouts: Timeouts) -> Client {
-    let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
-    let limits = TimeoutConfig::builder()
-        .connect_timeout(timeouts.connect)
-        .operation_attempt_timeout(timeouts.request * 4)
-        .build();
-    let loader = aws_config::from_env().http_client(http).timeout_config(limits);
-    Client::new(
-        &cluster.region.iter().fold(loader, |loader, region| loader.region(Region::new(region.clone()))).load().await,
-    )
-}
 
 /// The streams that are named after one of the job's pods.
 async fn streams(client: &Client, group: &str, job: &Wanted, start: i64) -> Result<Vec<String>, String> {
@@ -53,7 +34,8 @@ pub async fn events(
     start: Timestamp,
     timeouts: Timeouts,
 ) -> Result<Vec<Shipped>, String> {
-    let (client, start) = (connect(cluster, timeouts).await, start.as_millisecond().max(0));
+    let client = Client::new(&loader(cluster.region.as_deref(), timeouts).load().await);
+    let start = start.as_millisecond().max(0);
     let search = client.filter_log_events().log_group_name(group).start_time(start);
     // Without the right to list streams, the search by name still finds all that has an envelope.
     let streams = streams(&client, group, job, start)

@@ -79,7 +79,7 @@ impl JobHandle {
         self.job.kind
     }
 
-    /// What tells it from other jobs that had its name.
+    /// What tells it from other jobs that had its name: its UID, or its id at a service.
     pub fn uid(&self) -> &str {
         &self.job.uid
     }

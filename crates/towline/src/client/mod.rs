@@ -4,6 +4,7 @@ mod counters;
 mod courier;
 mod filter;
 mod handle;
+mod hosted;
 mod launcher;
 mod logs;
 mod options;
@@ -28,6 +29,7 @@ use crate::embedded::Embedded;
 use crate::error::Result;
 use crate::notices::Notices;
 use crate::plan::Extras;
+use crate::remote::Remote;
 use crate::settings::Settings;
 use crate::sink::Sink;
 use crate::store::{PruneOptions, Pruned};
@@ -52,14 +54,13 @@ impl Client {
         Ok(Self::new(Settings::builder().load()?).await)
     }
 
-    /// A client with these settings. The cluster is first contacted when a call needs it.
+    /// A client with these settings. The cluster or service is first contacted when a call needs it.
     pub async fn new(settings: Settings) -> Self {
-        Self {
-            notices: settings.notices.clone(),
-            tally: Arc::default(),
-            planning: Arc::new(Semaphore::new(settings.create_limit * 2)),
-            service: Arc::new(Embedded::new(settings).await),
-        }
+        let service: Arc<dyn Service> = match settings.uses_service() {
+            true => Arc::new(Remote::new(settings.clone()).await),
+            false => Arc::new(Embedded::new(settings.clone()).await),
+        };
+        Self::over(service, &settings)
     }
 
     /// Starts a job. However requests are retried, it starts once.

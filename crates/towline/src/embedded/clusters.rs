@@ -15,7 +15,7 @@ use towline_core::syntax::duration;
 use towline_core::tracker::JobRef;
 
 impl Embedded {
-    pub(super) async fn connect(&self, cluster: &Cluster) -> Result<Arc<Kubernetes>> {
+    pub async fn connect(&self, cluster: &Cluster) -> Result<Arc<Kubernetes>> {
         let mut connected = self.clusters.lock().await;
         if let Some(known) = connected.get(&cluster.name) {
             return Ok(known.clone());

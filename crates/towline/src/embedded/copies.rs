@@ -7,7 +7,7 @@ use crate::plan::Plan;
 use serde_json::Value;
 use towline_core::cargo::Waybill;
 use towline_core::manifest::{Document, copy, title};
-use towline_core::status::Reason;
+use towline_core::status::{JobStatus, Reason};
 use towline_core::syntax::indexes;
 
 impl Embedded {
@@ -20,41 +20,13 @@ impl Embedded {
             None => self.stored_recipe(backend, &name, &text).await?,
         };
         if plan.spec.failed == Some(true) {
-            plan.spec.array = Some(self.tasks_to_repeat(backend, &name, plan).await?);
+            let status = self.look_at(backend, &self.find_in(backend, &name).await?.job).await?.status;
+            plan.spec.array = Some(failed_tasks(&status, &name, plan)?);
         }
         if backend.records_itself() {
             return crate::local::plan_again(&source, plan);
         }
-        let active = source["status"]["active"][0]["name"].as_str();
-        if let Some(run) =
-            active.filter(|_| source["spec"]["concurrencyPolicy"] == "Forbid" && plan.spec.force != Some(true))
-        {
-            let message =
-                format!("{} forbids concurrent runs, and its job {run} is active (AlreadyRunning)", title(&source));
-            return Err(Error::refused(Reason::AlreadyRunning, message).with_hint("wait for it, or pass --force"));
-        }
-        Waybill::on(&source).into_iter().try_for_each(|waybill| take_over_cargo(waybill, plan))?;
-        plan.documents = Some(vec![Document { object: copy::copy_of(&source), file: title(&source) }]);
-        Ok(())
-    }
-
-    /// `--array` for the tasks that failed, and those that a failure kept from finishing.
-    async fn tasks_to_repeat(&self, backend: &dyn Backend, name: &JobName, plan: &Plan) -> Result<String> {
-        let status = self.look_at(backend, &self.find_in(backend, name).await?.job).await?.status;
-        let mut tasks = indexes::parse(&status.unfinished_indexes).unwrap_or_default();
-        tasks.extend(&status.failed_indexes);
-        tasks.sort_unstable();
-        let limit = plan.spec.array.as_deref().unwrap_or_default();
-        let problem = match status.tasks {
-            _ if !limit.is_empty() && !limit.starts_with('%') => {
-                "takes only a limit from --array, such as %10".to_owned()
-            }
-            None => format!("is for an array, and {name} is none"),
-            _ if !status.state.is_final() => format!("must wait until {name} has ended"),
-            _ if tasks.is_empty() => format!("has nothing to run: no task of {name} failed"),
-            _ => return Ok(format!("{}{limit}", indexes::write(&tasks))),
-        };
-        Err(Error::invalid(format!("--failed {problem}")))
+        plan_copy(&source, plan)
     }
 
     async fn stored_recipe(&self, backend: &dyn Backend, name: &JobName, text: &str) -> Result<Value> {
@@ -78,6 +50,37 @@ impl Embedded {
         }
         Ok(recipe)
     }
+}
+
+/// Makes the plan one for a copy of `source`.
+pub fn plan_copy(source: &Value, plan: &mut Plan) -> Result<()> {
+    let active = source["status"]["active"][0]["name"].as_str();
+    if let Some(run) =
+        active.filter(|_| source["spec"]["concurrencyPolicy"] == "Forbid" && plan.spec.force != Some(true))
+    {
+        let message =
+            format!("{} forbids concurrent runs, and its job {run} is active (AlreadyRunning)", title(source));
+        return Err(Error::refused(Reason::AlreadyRunning, message).with_hint("wait for it, or pass --force"));
+    }
+    Waybill::on(source).into_iter().try_for_each(|waybill| take_over_cargo(waybill, plan))?;
+    plan.documents = Some(vec![Document { object: copy::copy_of(source), file: title(source) }]);
+    Ok(())
+}
+
+/// `--array` for the tasks that failed, and those that a failure kept from finishing.
+pub fn failed_tasks(status: &JobStatus, name: &JobName, plan: &Plan) -> Result<String> {
+    let mut tasks = indexes::parse(&status.unfinished_indexes).unwrap_or_default();
+    tasks.extend(&status.failed_indexes);
+    tasks.sort_unstable();
+    let limit = plan.spec.array.as_deref().unwrap_or_default();
+    let problem = match status.tasks {
+        _ if !limit.is_empty() && !limit.starts_with('%') => "takes only a limit from --array, such as %10".to_owned(),
+        None => format!("is for an array, and {name} is none"),
+        _ if !status.state.is_final() => format!("must wait until {name} has ended"),
+        _ if tasks.is_empty() => format!("has nothing to run: no task of {name} failed"),
+        _ => return Ok(format!("{}{limit}", indexes::write(&tasks))),
+    };
+    Err(Error::invalid(format!("--failed {problem}")))
 }
 
 /// Gives a copy the tasks and files of its source, or asks for those that are no longer there.

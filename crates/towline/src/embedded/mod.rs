@@ -6,6 +6,8 @@ mod feed;
 mod history;
 mod keeper;
 
+pub use copies::{failed_tasks, plan_copy};
+
 use crate::archive;
 use crate::backend::{Backend, JobName, Submitted};
 use crate::client::{Archived, Check, DryRun, Follow, Found, Item, Items, ListOptions, Listing, Service};
@@ -42,11 +44,29 @@ pub struct Embedded {
     clusters: tokio::sync::Mutex<HashMap<String, Arc<Kubernetes>>>,
 }
 
+/// Leaves the values out of the Secrets of a dry run.
+pub fn hide_secrets(objects: &mut [serde_json::Value]) {
+    for secret in objects.iter_mut().filter(|object| object["kind"] == "Secret") {
+        for field in ["data", "stringData"] {
+            let values = secret.get_mut(field).and_then(|values| values.as_object_mut());
+            values.into_iter().flat_map(|values| values.values_mut()).for_each(|value| *value = "(hidden)".into());
+        }
+    }
+}
+
 impl Embedded {
     pub async fn new(settings: Settings) -> Self {
         let store = Arc::new(Store::open(settings.state_dir(), settings.retention, settings.notices.clone()).await);
         let local = Arc::new(Local::new(&settings, store.clone()));
         Self { settings, store, local, clusters: Default::default() }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn local(&self) -> &Local {
+        &self.local
     }
 
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
@@ -118,6 +138,9 @@ impl Service for Embedded {
             return Err(Error::invalid("the manifests must have exactly one Job or Pod")
                 .with_hint("use `apply` for any other number"));
         }
+        if plan.spec.priority.is_some() {
+            self.settings.notices.warn_once("priority", "--priority orders a service's queue, and this job is in none");
+        }
         if let Some(earlier) = self.earlier_with_key(&*backend, &plan).await? {
             return Ok((Submitted { errands, ..earlier }, plan.lifetime));
         }
@@ -140,12 +163,7 @@ impl Service for Embedded {
             .into_iter()
             .flat_map(|bundle| bundle.warnings)
             .for_each(|warning| self.settings.notices.warn(warning));
-        for secret in objects.iter_mut().filter(|object| object["kind"] == "Secret") {
-            for field in ["data", "stringData"] {
-                let values = secret.get_mut(field).and_then(|values| values.as_object_mut());
-                values.into_iter().flat_map(|values| values.values_mut()).for_each(|value| *value = "(hidden)".into());
-            }
-        }
+        hide_secrets(&mut objects);
         Ok(objects)
     }
 

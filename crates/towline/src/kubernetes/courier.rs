@@ -118,6 +118,9 @@ impl<'a> Courier<'a> {
                 }
             }));
         }
+        if let Some(consignment) = self.cluster.consignment_for(&pod) {
+            return Some(super::relay::relay(api, pod, consignment, self.turns).boxed());
+        }
         let landing = self.errands.landing.as_ref()?;
         let attempts = self.attempts.entry(pod.index).or_default();
         *attempts += 1;

@@ -8,12 +8,14 @@ mod discovery;
 mod evictions;
 mod exec;
 mod follow;
+mod held;
 mod lanes;
 mod list;
 mod lobby;
 mod log_reader;
 mod logs;
 mod look;
+mod relay;
 mod request;
 mod retry;
 mod shipping;
@@ -60,6 +62,7 @@ pub struct Kubernetes {
     jobs: Watches<JobView>,
     pods: Watches<PodView>,
     events: Watches<EventView>,
+    consignments: relay::Consignments,
     lobby: lobby::Lobby,
     evictions: evictions::Evictions,
     creations: throttle::Throttle,
@@ -84,6 +87,7 @@ impl Kubernetes {
             jobs: Watches::default(),
             pods: Watches::default(),
             events: Watches::default(),
+            consignments: Default::default(),
             lobby: Default::default(),
             evictions: Default::default(),
             creations: throttle::Throttle::new(settings.create_limit),

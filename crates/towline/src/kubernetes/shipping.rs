@@ -119,7 +119,7 @@ pub async fn send(api: &Api, pod: &Meta, parcel: &Parcel) -> Result<(), String> 
 }
 
 /// Hands chunks from a connection to code that blocks.
-struct Chunks(mpsc::Receiver<Bytes>, Bytes);
+pub struct Chunks(mpsc::Receiver<Bytes>, Bytes);
 
 impl Read for Chunks {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -138,13 +138,23 @@ pub async fn fetch(
     landing: &Landing,
     wanted: &Fetch,
 ) -> Result<Option<Staged>, String> {
+    let (landing, own) = (landing.clone(), wanted.clone());
+    fetch_with(api, pod, wanted, move |archive| landing.stage(&own, index, archive)).await
+}
+
+/// The same for any use of the archive. `stage` may block, and what it gives counts only if all came whole.
+pub async fn fetch_with<T: Send + 'static>(
+    api: &Api,
+    pod: &Meta,
+    wanted: &Fetch,
+    stage: impl FnOnce(Chunks) -> io::Result<T> + Clone + Send + 'static,
+) -> Result<Option<T>, String> {
     let download = || async {
         // An empty argument would not reach the pod.
         let path = Some(wanted.path.text.as_str()).filter(|path| !path.is_empty()).unwrap_or(".");
         let mut exec = Exec::start(api, pod, HOLD_CONTAINER, ARCHIVE, &[path], false).await?;
-        let ((chunks, receiver), landing, wanted) = (mpsc::channel(8), landing.clone(), wanted.clone());
-        let staging =
-            tokio::task::spawn_blocking(move || landing.stage(&wanted, index, Chunks(receiver, Bytes::new())));
+        let ((chunks, receiver), stage) = (mpsc::channel(8), stage.clone());
+        let staging = tokio::task::spawn_blocking(move || stage(Chunks(receiver, Bytes::new())));
         let (mut digest, mut meter) = (Sha256::new(), api.notices.meter(Stage::Fetching, None));
         while let Some(chunk) = exec.read().await? {
             digest.update(&chunk);

@@ -248,7 +248,7 @@ impl Submission<'_> {
     }
 }
 
-fn unknown_kind(object: &Value) -> Error {
+pub(super) fn unknown_kind(object: &Value) -> Error {
     Error::invalid(format!(
         "the cluster has no kind {} in {}",
         kind(object),

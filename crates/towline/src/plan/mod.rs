@@ -62,7 +62,7 @@ pub struct Plan {
     pub items: Option<Arc<Items>>,
     /// The files of `--send`.
     pub parcel: Option<Parcel>,
-    patches: Vec<Document>,
+    pub patches: Vec<Document>,
     namespace_was_named: bool,
 }
 

@@ -35,6 +35,8 @@ pub const SETTINGS: &[(Definition, &str)] = &[
         "",
         "The cluster or region, of those under `[clusters]`; `auto` picks one for each job",
     ),
+    setting("service", Shape::Text, "", "The URL of a service that runs the jobs, in place of a cluster of your own"),
+    setting("token", Shape::Text, "", "Your token for that service"),
     setting("local", Shape::Switch, "false", "Run jobs on this machine"),
     setting("profile", Shape::List, "", "Profiles that always apply"),
     setting("namespace_variable", Shape::Text, "", "A second variable that tells the container its namespace"),

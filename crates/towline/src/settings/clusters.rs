@@ -17,6 +17,8 @@ pub struct Cluster {
     /// Whether deleted pods' logs are looked for in CloudWatch, in Container Insights' own group.
     pub cloudwatch: bool,
     pub log_group: Option<String>,
+    /// The URL of the SQS queue that `submit` sends its jobs to.
+    pub sqs: Option<String>,
 }
 
 /// Where the settings send jobs.
@@ -35,7 +37,12 @@ impl Cluster {
 
     pub(super) fn describe(&self) -> Setting {
         let context = Some(self.context.clone().unwrap_or(self.name.clone()));
-        let parts = [("context", context), ("region", self.region.clone()), ("log-group", self.log_group())];
+        let parts = [
+            ("context", context),
+            ("region", self.region.clone()),
+            ("log-group", self.log_group()),
+            ("sqs", self.sqs.clone()),
+        ];
         let parts: Vec<_> = parts.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?))).collect();
         Setting {
             key: format!("clusters.{}", self.name),

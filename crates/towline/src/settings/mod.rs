@@ -4,6 +4,7 @@ mod catalogue;
 mod clusters;
 mod layer;
 mod load;
+mod service;
 
 pub use catalogue::SETTINGS;
 pub(crate) use clusters::{Cluster, Target};
@@ -140,7 +141,14 @@ impl Settings {
         settings.namespace = settings.parsed("namespace", |template| names::namespace(template, login().as_deref()))?;
         settings.parsed("namespace_variable", |name| names::variable(name).map(drop))?;
         settings.parsed("azure_pod_identity", |name| names::label_value(name).map(drop))?;
-        settings.target()?;
+        if !settings.uses_service() {
+            settings.target()?;
+        } else if settings.is_flag("context") || settings.is_flag("kubeconfig") {
+            return Err(Error::invalid(
+                "a service has its own clusters, so it takes neither --context nor --kubeconfig",
+            )
+            .with_hint("choose among them with --cluster"));
+        }
         Ok(settings)
     }
 
@@ -216,7 +224,7 @@ impl Settings {
             {
                 let hidden =
                     text.split_once('=').filter(|_| definition.field == "env").map(|(name, _)| format!("{name}=…"));
-                let hidden = hidden.or((definition.field == "webhook_secret").then(|| "…".to_owned()));
+                let hidden = hidden.or(["webhook_secret", "token"].contains(&definition.field).then(|| "…".to_owned()));
                 described.push(setting(Some(hidden.unwrap_or(text)), &entry.origin));
             }
             if sources.is_empty() && SETTINGS.iter().any(|(setting, _)| setting.field == definition.field) {

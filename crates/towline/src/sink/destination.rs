@@ -17,16 +17,19 @@ pub enum Destination {
     Prefect { http: reqwest::Client, url: Url },
 }
 
-fn http_client(url: &Url, settings: &Settings) -> Result<reqwest::Client> {
+/// Makes ring the TLS provider of the process, unless it has one.
+pub fn choose_tls_provider() {
     // The Kubernetes client uses ring, and a second provider would double the build.
     #[allow(deprecated)]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    builder = builder.connect_timeout(settings.timeouts.connect).timeout(settings.timeouts.request);
-    if url.host_str().is_some_and(crate::kubernetes::is_loopback) {
-        builder = builder.no_proxy();
-    }
-    builder.build().map_err(|error| Error::invalid(format!("--sink: {error}")))
+}
+
+/// A client that follows no redirect, and takes no proxy to loopback.
+pub fn http_builder(url: &Url, settings: &Settings) -> reqwest::ClientBuilder {
+    choose_tls_provider();
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    let builder = builder.connect_timeout(settings.timeouts.connect);
+    if url.host_str().is_some_and(crate::kubernetes::is_loopback) { builder.no_proxy() } else { builder }
 }
 
 fn signer(secret: &str) -> Result<Box<Hmac<sha2::Sha256>>> {
@@ -53,7 +56,8 @@ impl Destination {
             .ok()
             .filter(|url| ["http", "https"].contains(&url.scheme()));
         let mut url = url.ok_or_else(malformed)?;
-        let http = http_client(&url, settings)?;
+        let http = http_builder(&url, settings).timeout(settings.timeouts.request).build();
+        let http = http.map_err(|error| Error::invalid(format!("--sink: {error}")))?;
         if scheme.starts_with("prefect+") {
             let api = Some(url.path().trim_end_matches("/events").trim_end_matches('/'))
                 .filter(|path| !path.is_empty())

@@ -2,6 +2,10 @@
 
 mod destination;
 mod prefect;
+mod webhook;
+
+pub use destination::{choose_tls_provider, http_builder};
+pub use webhook::{Address, Webhook};
 
 use crate::error::Result;
 use crate::notices::Notices;
@@ -36,11 +40,29 @@ struct Courier {
     notices: Notices,
     /// The letters that the store could not take.
     unstored: Mutex<Vec<Letter>>,
-    /// For each job, the last event that was posted for Prefect.
-    last_posted: Mutex<HashMap<String, String>>,
+    last_posted: Mutex<LastPosted>,
     wake: Notify,
     /// Changes at each try: to its error, or to none.
     tried: watch::Sender<Option<String>>,
+}
+
+/// For each job, the last event that was posted for Prefect.
+type LastPosted = HashMap<String, String>;
+
+/// The event as the destination takes it, if it takes it at all.
+fn letter(destination: &Destination, last_posted: &mut LastPosted, event: &Event) -> Option<Letter> {
+    let body = if matches!(destination, Destination::Prefect { .. }) {
+        // A job's first event starts a new chain, even if an earlier job had its name.
+        if event.follows.is_none() || (event.data.is_final && event.kind.starts_with("towline.job.")) {
+            last_posted.remove(&event.source);
+        }
+        let body = prefect::translate(event, last_posted.get(&event.source))?;
+        last_posted.insert(event.source.clone(), event.id.clone());
+        body
+    } else {
+        serde_json::json!(event)
+    };
+    Some(Letter { job: event.source.clone(), id: event.id.clone(), body: body.to_string() })
 }
 
 impl Sink {
@@ -55,19 +77,7 @@ impl Sink {
     /// Stores an event for delivery, without waiting for that.
     pub async fn send(&self, event: &Event) {
         let courier = &self.courier;
-        let body = if matches!(courier.destination, Destination::Prefect { .. }) {
-            let mut last_posted = lock(&courier.last_posted);
-            // A job's first event starts a new chain, even if an earlier job had its name.
-            if event.follows.is_none() || (event.data.is_final && event.kind.starts_with("towline.job.")) {
-                last_posted.remove(&event.source);
-            }
-            let Some(body) = prefect::translate(event, last_posted.get(&event.source)) else { return };
-            last_posted.insert(event.source.clone(), event.id.clone());
-            body
-        } else {
-            serde_json::json!(event)
-        };
-        let letter = Letter { job: event.source.clone(), id: event.id.clone(), body: body.to_string() };
+        let Some(letter) = letter(&courier.destination, &mut lock(&courier.last_posted), event) else { return };
         let keeps_order = lock(&courier.unstored).is_empty();
         if !keeps_order || courier.store.post(&courier.key, &letter).await.is_err() {
             lock(&courier.unstored).push(letter);

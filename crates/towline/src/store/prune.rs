@@ -13,9 +13,9 @@ const AUTOMATIC_INTERVAL: Duration = Duration::from_secs(3600);
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct PruneOptions {
-    older_than: Option<Duration>,
-    max_bytes: Option<u64>,
-    dry_run: bool,
+    pub(crate) older_than: Option<Duration>,
+    pub(crate) max_bytes: Option<u64>,
+    pub(crate) dry_run: bool,
 }
 
 impl PruneOptions {
@@ -39,7 +39,7 @@ impl PruneOptions {
 }
 
 /// What pruning did.
-#[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Pruned {

@@ -1,11 +1,13 @@
 //! Files on their way into a job and out of it, whatever runs the job.
 
 mod collection;
+mod depot;
 mod landing;
 mod pack;
 mod unpack;
 
 pub use collection::{Carried, Collection};
+pub use depot::{Consignment, Depot, Parked};
 pub use landing::{Landing, Staged};
 pub use pack::{Parcel, pack};
 pub use unpack::{Trust, unpack};

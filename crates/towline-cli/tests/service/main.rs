@@ -1,0 +1,12 @@
+//! The service, as its users and its operators meet it.
+
+mod api;
+mod commands;
+mod files;
+mod fixture;
+mod queue;
+mod replicas;
+mod security;
+mod sqs;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,116 @@
+//! The log store: objects that never change, in a folder or in S3, under their job's id.
+
+use crate::db::SegmentRow;
+use crate::problem;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
+use object_store::buffered::BufWriter;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{GetResult, ObjectStore, ObjectStoreExt, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::AsyncWriteExt;
+
+pub struct Blobs {
+    store: Arc<dyn ObjectStore>,
+    /// How long output is gathered for one segment. S3 charges for each.
+    pub interval: Duration,
+}
+
+fn segment_path(job: &str, segment: SegmentRow) -> Path {
+    Path::from_iter(["jobs", job, &format!("{:016}-{}.log", segment.start, segment.epoch)])
+}
+
+pub fn output_path(job: &str, pod: &str, number: u32) -> Path {
+    Path::from_iter(["jobs", job, &format!("{pod}.{number}.tar")])
+}
+
+pub fn upload_path(name: &str) -> Path {
+    Path::from_iter(["uploads", name])
+}
+
+#[cfg(feature = "aws")]
+fn bucket(place: &str) -> Result<Arc<dyn ObjectStore>, String> {
+    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+    let store = object_store::aws::AmazonS3Builder::from_env().with_bucket_name(bucket).build();
+    Ok(Arc::new(object_store::prefix::PrefixStore::new(store.map_err(|error| error.to_string())?, prefix)))
+}
+
+#[cfg(not(feature = "aws"))]
+fn bucket(_: &str) -> Result<Arc<dyn ObjectStore>, String> {
+    Err("this build of Towline lacks the feature aws".to_owned())
+}
+
+impl Blobs {
+    /// Opens a folder or `s3://BUCKET/PREFIX`, and checks that it can be written.
+    pub async fn open(place: &str) -> Result<Self, String> {
+        let blobs = match place.split_once("://") {
+            Some(("s3", place)) => Self { store: bucket(place)?, interval: Duration::from_secs(1) },
+            Some(_) => return Err("it is neither a folder nor s3://BUCKET/PREFIX".to_owned()),
+            None => {
+                crate::private_folder(place.as_ref()).map_err(|error| error.to_string())?;
+                let folder = LocalFileSystem::new_with_prefix(place).map_err(|error| error.to_string())?;
+                let store = Arc::new(folder.with_fsync(true).with_automatic_cleanup(true));
+                Self { store, interval: Duration::from_millis(100) }
+            }
+        };
+        blobs.store.put(&Path::from("format"), "1".into()).await.map_err(|error| error.to_string())?;
+        Ok(blobs)
+    }
+
+    pub async fn put_segment(&self, job: &str, segment: SegmentRow, bytes: Vec<u8>) -> Result<()> {
+        self.store.put(&segment_path(job, segment), bytes.into()).await.map(drop)
+    }
+
+    pub async fn segment(&self, job: &str, segment: SegmentRow) -> Result<Bytes> {
+        self.store.get(&segment_path(job, segment)).await?.bytes().await
+    }
+
+    /// Stores a stream of any size. If it fails, nothing of it stays.
+    pub async fn write(&self, path: Path, chunks: impl Stream<Item = problem::Result<Bytes>>) -> problem::Result<()> {
+        let (mut writer, mut chunks) =
+            (BufWriter::new(self.store.clone(), path).with_max_concurrency(2), std::pin::pin!(chunks));
+        while let Some(chunk) = chunks.next().await {
+            if let Err(problem) = async { problem::Result::Ok(writer.put(chunk?).await?) }.await {
+                writer.abort().await.ok();
+                return Err(problem);
+            }
+        }
+        Ok(writer.shutdown().await?)
+    }
+
+    pub async fn read(&self, path: &Path) -> Result<Option<GetResult>> {
+        match self.store.get(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// The names of the uploads that were made before this time.
+    pub async fn uploads_before(&self, time: i64) -> Result<Vec<String>> {
+        let all: Vec<_> = self.store.list(Some(&Path::from("uploads"))).try_collect().await?;
+        let old = all.into_iter().filter(|object| object.last_modified.timestamp_millis() < time);
+        Ok(old.filter_map(|object| object.location.filename().map(str::to_owned)).collect())
+    }
+
+    pub async fn forget_upload(&self, name: &str) -> Result<()> {
+        match self.store.delete(&upload_path(name)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            deleted => deleted,
+        }
+    }
+
+    /// Removes all that is kept of a job, also what former holders uploaded in vain.
+    pub async fn forget(&self, job: &str) -> Result<()> {
+        let paths = self.store.list(Some(&Path::from_iter(["jobs", job]))).map_ok(|object| object.location);
+        let mut removals = self.store.delete_stream(paths.boxed());
+        while let Some(removal) = removals.next().await {
+            match removal {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Which replica holds which job.
+//!
+//! A replica renews one row, which keeps all its leases. Each change of holder raises the job's epoch, and
+//! every write for the job names the epoch that it was made under, so a former holder can change nothing.
+
+use super::{Database, Result, rows, sql};
+use sqlx::AnyConnection;
+use std::time::Duration;
+
+/// Taking over a few at a time spreads a dead replica's jobs over the others.
+const TAKEN_AT_ONCE: i64 = 25;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lease {
+    pub job: String,
+    pub epoch: i64,
+}
+
+/// A job that a replica holds.
+pub struct Held {
+    pub lease: Lease,
+    pub cluster: String,
+    pub is_created: bool,
+    pub is_stopping: bool,
+}
+
+/// What a cluster may be given.
+pub struct Room<'a> {
+    pub cluster: &'a str,
+    /// The targets that it answers to.
+    pub targets: Vec<&'a str>,
+    pub cap: i64,
+    pub namespace_cap: &'a (dyn Fn(&str) -> i64 + Sync),
+}
+
+/// The number of the job that is next for a cluster. It reads only the first job of each of the
+/// cluster's own lanes, so the length of the queue does not matter.
+async fn next_for(connection: &mut AnyConnection, room: &Room<'_>) -> Result<Option<i64>> {
+    let counts = "SELECT namespace, count(*) FROM jobs WHERE phase = 'active' AND cluster = $1 GROUP BY 1";
+    let active: Vec<(String, i64)> = rows!(counts, room.cluster).fetch_all(&mut *connection).await?;
+    if active.iter().map(|(_, count)| count).sum::<i64>() >= room.cap {
+        return Ok(None);
+    }
+    let first_of_next_lane = "SELECT namespace, rank, seq FROM jobs WHERE phase = 'queued' AND target = $1
+                              AND namespace > $2 ORDER BY namespace, rank, seq LIMIT 1";
+    let mut firsts: Vec<(i64, i64)> = Vec::new();
+    for target in &room.targets {
+        let mut lane = String::new();
+        while let Some((namespace, rank, seq)) =
+            rows!(first_of_next_lane, *target, &lane).fetch_optional(&mut *connection).await?
+        {
+            lane = namespace;
+            let used = active.iter().find(|(namespace, _)| *namespace == lane).map_or(0, |(_, count)| *count);
+            firsts.extend((used < (room.namespace_cap)(&lane)).then_some((rank, seq)));
+        }
+    }
+    Ok(firsts.into_iter().min().map(|(_, seq)| seq))
+}
+
+impl Database {
+    pub async fn renew(&self, replica: &str, term: Duration) -> Result<()> {
+        let text = format!(
+            "INSERT INTO replicas VALUES ($1, {} + $2) ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
+            self.clock()
+        );
+        sql!(text, replica, term.as_millis() as i64).execute(&self.writer).await.map(drop)
+    }
+
+    /// Gives up a replica's leases; with none named, those of all.
+    pub async fn resign(&self, replica: Option<&str>) -> Result<()> {
+        let text = format!("DELETE FROM replicas WHERE $1 IN ('', id) OR expires < {}", self.clock());
+        sql!(text, replica.unwrap_or_default()).execute(&self.writer).await.map(drop)
+    }
+
+    /// The condition for a row whose holder is gone, while the replica `$1` is not.
+    pub(super) fn is_abandoned(&self) -> String {
+        let living = format!("(SELECT id FROM replicas WHERE expires > {})", self.clock());
+        format!("holder NOT IN {living} AND $1 IN {living}")
+    }
+
+    /// Takes the next job that the caps allow.
+    pub async fn claim(&self, replica: &str, room: &Room<'_>) -> Result<Option<Lease>> {
+        // Most rounds find nothing, and need no lock for that.
+        if next_for(&mut *self.reader.acquire().await?, room).await?.is_none() {
+            return Ok(None);
+        }
+        let mut transaction = self.exclusively().await?;
+        let Some(seq) = next_for(&mut transaction, room).await? else { return Ok(None) };
+        let text = "UPDATE jobs SET phase = 'active', cluster = $2, holder = $3, epoch = epoch + 1
+                    WHERE seq = $1 AND phase = 'queued' RETURNING id, epoch";
+        let claimed = rows!(text, seq, room.cluster, replica).fetch_all(&mut *transaction).await?.pop();
+        transaction.commit().await?;
+        Ok(claimed.map(|(job, epoch)| Lease { job, epoch }))
+    }
+
+    /// Takes over some of a cluster's jobs whose holder is gone, and counts them.
+    pub async fn take_over(&self, replica: &str, cluster: &str) -> Result<u64> {
+        let abandoned = format!("phase = 'active' AND cluster = $2 AND {}", self.is_abandoned());
+        let some = format!("SELECT seq FROM jobs WHERE {abandoned} LIMIT {TAKEN_AT_ONCE}");
+        if sql!(some.clone(), replica, cluster).fetch_all(&self.reader).await?.is_empty() {
+            return Ok(0);
+        }
+        let mut transaction = self.exclusively().await?;
+        let text = format!("UPDATE jobs SET holder = $1, epoch = epoch + 1 WHERE seq IN ({some}) AND {abandoned}");
+        let taken = sql!(text, replica, cluster).execute(&mut *transaction).await?.rows_affected();
+        transaction.commit().await?;
+        Ok(taken)
+    }
+
+    pub async fn held_by(&self, replica: &str) -> Result<Vec<Held>> {
+        let text = "SELECT id, epoch, cluster, uid, is_stopping FROM jobs WHERE phase = 'active' AND holder = $1";
+        let rows: Vec<(String, i64, String, String, i64)> = rows!(text, replica).fetch_all(&self.reader).await?;
+        let held = |(job, epoch, cluster, uid, is_stopping): (_, _, _, String, i64)| Held {
+            lease: Lease { job, epoch },
+            cluster,
+            is_created: !uid.is_empty(),
+            is_stopping: is_stopping != 0,
+        };
+        Ok(rows.into_iter().map(held).collect())
+    }
+}

@@ -1,0 +1,46 @@
+//! A stored manifest with parameters.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use towline_core::syntax::names;
+use towline_core::{InputError, manifest, quoted};
+use utoipa::ToSchema;
+
+/// Manifests that a submission can name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Template {
+    #[serde(default)]
+    pub description: String,
+    /// YAML or JSON, with `{{NAME}}` for each parameter. A value stays one value, whatever it holds.
+    pub manifest: String,
+    /// Each parameter with its default, or with null if it must be given.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, Option<String>>,
+}
+
+impl Template {
+    /// Checks that it can be read, and uses no parameter that it does not declare.
+    pub fn validate(&self) -> Result<(), InputError> {
+        self.parameters.keys().try_for_each(|name| names::variable(name).map(drop))?;
+        self.fill(&self.parameters.keys().map(|name| (name.clone(), "1".to_owned())).collect()).map(drop)
+    }
+
+    pub fn fill(&self, given: &BTreeMap<String, String>) -> Result<Vec<Value>, InputError> {
+        if let Some(stray) = given.keys().find(|name| !self.parameters.contains_key(*name)) {
+            let known: Vec<_> = self.parameters.keys().map(String::as_str).collect();
+            return Err(InputError::new(format!("the template has no parameter {}", quoted(stray)))
+                .hint(format!("it has: {}", known.join(", "))));
+        }
+        let values = self.parameters.iter().map(|(name, default)| {
+            let value = given.get(name).or(default.as_ref());
+            let missing = || InputError::new(format!("the template needs a value for {name}"));
+            Ok((name.as_str(), value.ok_or_else(missing)?.as_str()))
+        });
+        match manifest::read(&self.manifest, &values.collect::<Result<Vec<_>, InputError>>()?)? {
+            objects if objects.is_empty() => Err(InputError::new("the template's manifest has no object")),
+            objects => Ok(objects),
+        }
+    }
+}
