@@ -1,19 +1,19 @@
 //! The command line as a whole, and the flags that every command takes.
 
 use crate::commands::{
-    attach, config, doctor, events, fetch, list, logs, prune, remove, rerun, run, serve, show, submit, token, wait,
+    attach, config, doctor, events, fetch, list, logs, man, prune, remove, rerun, run, serve, show, submit, token, wait,
 };
-use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 use std::time::Duration;
 use towline::State;
 use towline_core::syntax::{choice, duration};
 
-const ABOUT: &str = "Run a container on Kubernetes as if it ran in your terminal
+const ABOUT: &str = "Run a container on Kubernetes as if it ran in your terminal";
 
-Examples:
-  towline run --image busybox:1.35 -- echo hello
-  towline run --local -- echo hello
-  name=$(towline submit --image busybox:1.35 -- seq 5); towline logs -f $name";
+/// The whole command line, for parsing, help, completion and the man pages alike.
+pub fn command() -> clap::Command {
+    crate::examples::add_to(Cli::command())
+}
 
 #[derive(Debug, Parser)]
 #[command(name = "towline", version, about = ABOUT, max_term_width = 110)]
@@ -60,11 +60,13 @@ pub enum Command {
     Prune(prune::Prune),
     /// Print each setting and where it came from
     Config(config::Config),
-    /// Print a script that completes commands and flags
+    /// Print a script that completes commands, flags and job names
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Print the man page, or write one for each command
+    Man(man::Man),
     #[command(hide = true)]
     Reference,
     #[command(hide = true)]

@@ -1,15 +1,19 @@
 //! The `towline` command: flags in, text and an exit code out. All else is the `towline` library.
+//!
+//! Use it as a program; this crate has no stable interface.
 
 mod cli;
 mod commands;
+mod completion;
 mod console;
+mod examples;
 mod exit;
 mod job_flags;
 mod runtime;
 mod session;
 mod signals;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use clap::error::{ContextKind, ErrorKind};
 use std::ffi::OsString;
 use std::io::Write;
@@ -17,7 +21,12 @@ use std::io::Write;
 /// Runs the command with these arguments, and gives its exit code. `itself` is the command line that
 /// starts this program again, to supervise a local job.
 pub fn main(arguments: Vec<OsString>, itself: Vec<std::path::PathBuf>) -> i32 {
-    let cli = match cli::Cli::try_parse_from(arguments) {
+    if completion::answer(&arguments) {
+        return 0;
+    }
+    let is_plugin = arguments.first().is_some_and(|program| std::path::Path::new(program).ends_with("kubectl-towline"));
+    let command = cli::command().bin_name(if is_plugin { "kubectl towline" } else { "towline" });
+    let cli = match command.try_get_matches_from(arguments).and_then(|matches| cli::Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
             error.print().ok();

@@ -122,4 +122,8 @@ pub fn jobs_tracked(count: usize) {
     let (ours, theirs) = (thrice(&|| ns.command("list"), "ours"), thrice(&|| kubectl_in(&ns, "get jobs"), "theirs"));
     report("towline list", ours, ours, &format!("{} jobs", lines_of(&ns, "ours") - 1));
     report("kubectl get jobs", theirs, ours, &format!("{} jobs", lines_of(&ns, "theirs") - 1));
+    // Deleting them one by one would take longer than the benchmark did.
+    ns.kubectl(&format!("delete namespace {} --wait=false", ns.name));
+    std::fs::remove_dir_all(ns.path("")).ok();
+    std::mem::forget(ns);
 }

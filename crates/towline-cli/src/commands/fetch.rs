@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use towline::Error;
 
 #[derive(Debug, Args)]
-#[command(before_help = "Examples:
-  name=$(towline submit --image app:v2 --fetch out -- ./train); towline fetch $name")]
 pub struct Fetch {
     /// NAME, job/NAME, pod/NAME or cronjob/NAME
     name: String,

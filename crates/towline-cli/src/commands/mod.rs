@@ -7,6 +7,7 @@ pub mod events;
 pub mod fetch;
 pub mod list;
 pub mod logs;
+pub mod man;
 pub mod prune;
 mod reference;
 pub mod remove;
@@ -25,7 +26,6 @@ use crate::console::Console;
 use crate::exit;
 use crate::session::Session;
 use crate::signals::Signals;
-use clap::CommandFactory;
 use std::time::Duration;
 use towline::Error;
 
@@ -90,11 +90,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<i32, Error> {
         Command::Token(token) => token.execute(session).await?,
         Command::Config(config) => config.execute(session)?,
         Command::Reference => session.console.print(reference::render()),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);
-            session.console.print(script);
-        }
+        Command::Completions { shell } => session.console.print(crate::completion::script(shell)),
+        Command::Man(man) => man.execute(session)?,
         Command::Run(_) | Command::Rerun(_) | Command::Serve(_) | Command::Supervise => {
             unreachable!("they handle signals themselves")
         }

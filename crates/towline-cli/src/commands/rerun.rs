@@ -5,10 +5,6 @@ use clap::Args;
 
 #[derive(Debug, Args)]
 #[group(skip)]
-#[command(before_help = "Examples:
-  towline rerun train-x7k2p
-  towline rerun train-x7k2p --memory 8Gi -e MODE=slow
-  towline rerun sweep-b4n6q --failed")]
 #[command(mut_arg("from", |flag| flag.hide(true).conflicts_with("source")), mut_arg("filename", |flag| flag.hide(true).conflicts_with("source")))]
 pub struct Rerun {
     /// NAME, job/NAME or pod/NAME

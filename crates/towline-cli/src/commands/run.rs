@@ -19,11 +19,6 @@ pub enum Checker {
 }
 
 #[derive(Debug, Args)]
-#[command(before_help = "Examples:
-  towline run --image busybox:1.35 -- sh -c 'echo hello; exit 7'
-  towline run --image app:v2 --cpu 2 --memory 4Gi --retries 2 -e MODE=fast -- ./train
-  towline run --image python:3.13 --send . --each sweep.csv --fetch out -- python train.py
-  towline run --local --shell -- 'make test | tail'")]
 pub struct Run {
     #[command(flatten)]
     pub(super) job: JobFlags,

@@ -11,15 +11,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 #[derive(Debug, Args)]
-#[command(before_help = "Examples:
-  towline serve
-  towline serve --listen 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem --config service.toml
-  towline serve --database postgres://towline@db/towline --log-store s3://bucket/towline
-
-Variables:
-  TOWLINE_ADMIN_TOKEN     the first administrator's token; without it, one is made and printed once
-  TOWLINE_ENCRYPTION_KEY  32 bytes in base64, shared by replicas; without it, one is made
-  TOWLINE_DATABASE        --database, kept out of the process list")]
+#[command(after_help = "Variables:
+  TOWLINE_ADMIN_TOKEN
+      The first administrator's token; without it, one is made and printed once
+  TOWLINE_ENCRYPTION_KEY
+      32 bytes in base64, the same for all replicas (default: in --data-dir)
+  TOWLINE_DATABASE
+      --database, kept out of the process list")]
 pub struct Serve {
     /// The address and port; port 0 takes any that is free
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8470")]

@@ -10,9 +10,6 @@ use towline::{Error, Submission};
 
 #[derive(Debug, Args)]
 #[group(skip)]
-#[command(before_help = "Examples:
-  name=$(towline submit --image app:v2 -- ./train); towline logs -f $name
-  towline submit -f k8s/ --set TAG=v2")]
 pub struct Submit {
     #[command(flatten)]
     run: Run,

@@ -8,10 +8,6 @@ use towline::Error;
 use towline::hosting::Tokens;
 
 #[derive(Debug, Args)]
-#[command(before_help = "Examples:
-  export TOWLINE_SERVICE=https://towline.example.com TOWLINE_TOKEN=ADMINISTRATORS_TOKEN
-  towline token create ana --role submit --namespaces ml,etl
-  towline token revoke ana")]
 pub struct Token {
     #[command(subcommand)]
     action: Action,

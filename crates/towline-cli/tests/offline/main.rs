@@ -4,6 +4,7 @@
 mod support;
 
 mod files;
+mod help;
 mod input;
 mod local;
 mod manifests;

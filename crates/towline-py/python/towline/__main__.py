@@ -11,7 +11,7 @@ def main() -> None:
     """Run the command with this process's arguments, and exit."""
     # The command handles signals itself.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(_native.main(["towline", *sys.argv[1:]], ITSELF))
+    sys.exit(_native.main(sys.argv, ITSELF))
 
 
 if __name__ == "__main__":

@@ -95,11 +95,13 @@ impl JobHandle {
     }
 
     /// Its status as its submission saw it.
+    #[doc(hidden)]
     pub fn first_status(&self) -> Option<&JobStatus> {
         self.first_status.as_deref()
     }
 
     /// Whether an interrupt should cancel it: this caller created it, and did not ask to detach.
+    #[doc(hidden)]
     pub fn cancels_on_interrupt(&self) -> bool {
         self.ownership.as_ref().is_some_and(|ownership| !ownership.lifetime.detach_on_interrupt)
     }
@@ -119,6 +121,7 @@ impl JobHandle {
     }
 
     /// The latest Kubernetes Events about the job and its pods, as lines for people.
+    #[doc(hidden)]
     pub async fn recent_events(&self) -> Result<Vec<String>> {
         self.service.recent_events(&self.status().await?).await
     }

@@ -52,6 +52,7 @@ impl Check {
     }
 
     /// The smallest Role that passes the required checks.
+    #[doc(hidden)]
     pub fn role() -> Value {
         let required = crate::kubernetes::PERMISSIONS.iter().filter(|(.., needed_for)| needed_for.is_none());
         let rules: Vec<_> = required

@@ -1,0 +1,22 @@
+//! Towline as a newcomer meets it: the manual's commands, the kubectl plugin, and the binary in a pod.
+
+mod in_a_pod;
+mod manual;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+use support::*;
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+#[test]
+fn it_is_a_kubectl_plugin() {
+    let ns = Namespace::new();
+    ns.shell(&format!("unset TOWLINE_NAMESPACE; kubectl towline run -n {} -- sh -c 'echo hello; exit 7'", ns.name))
+        .exits(7)
+        .prints("hello\n");
+    ns.shell("kubectl towline logs --help").exits(0).prints_part("Usage: kubectl towline logs");
+}

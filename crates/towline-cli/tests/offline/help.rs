@@ -1,0 +1,58 @@
+use crate::support::*;
+
+fn commands(user: &User) -> Vec<String> {
+    let help = user.towline("--help").exits(0).stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
+}
+
+#[test]
+fn every_help_leads_with_examples_and_fits_80_columns() {
+    let mut user = User::new();
+    user.set("COLUMNS", "80");
+    let commands = commands(&user);
+    assert!(commands.len() >= 19, "{commands:?}");
+    for command in commands.iter().map(String::as_str).chain([""]) {
+        let help = user.towline(&format!("{command} --help")).exits(0).stdout;
+        assert!(help.starts_with("Examples:\n  "), "{command}:\n{help}");
+        assert_eq!(help.lines().find(|line| line.chars().count() > 80), None, "{command}");
+        let examples = help.lines().skip(1).take_while(|line| !line.is_empty());
+        assert_eq!(
+            examples.into_iter().find(|line| !line.starts_with("  ")),
+            None,
+            "an example of {command} was wrapped"
+        );
+    }
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    let user = User::new();
+    user.towline("man").exits(0).prints_part(".TH towline 1");
+    user.towline("man pages").exits(0).prints("");
+    commands(&user)
+        .iter()
+        .for_each(|command| assert!(user.read(&format!("pages/towline-{command}.1")).contains("Examples:")));
+    assert!(user.read("pages/towline-run.1").contains(r"\-\-array"));
+}
+
+#[test]
+fn bash_completes_commands_flags_and_job_names() {
+    let user = User::new();
+    ["train-a", "train-b", "other"]
+        .iter()
+        .for_each(|name| drop(user.towline(&format!("run --local --name {name} -- true")).exits(0)));
+    let complete = |line: &str| {
+        let set_up = "source <(towline completions bash); function=$(complete -p towline | awk '{print $(NF-1)}')";
+        let call =
+            r#"COMP_CWORD=$((${#COMP_WORDS[@]} - 1)) COMP_TYPE=9; $function towline "${COMP_WORDS[-1]}" 2>/dev/null"#;
+        user.shell(&format!(r#"{set_up}; COMP_WORDS=({line}); {call}; printf '%s\n' "${{COMPREPLY[@]}}""#)).exits(0)
+    };
+    complete("towline fet").prints("fetch\n");
+    complete("towline run --fail-").prints("--fail-fast\n");
+    complete("towline logs --local tr").prints("train-a\ntrain-b\n");
+    ["zsh", "fish", "elvish", "powershell"]
+        .iter()
+        .for_each(|shell| drop(user.towline(&format!("completions {shell}")).prints_part("_TOWLINE_COMPLETE")));
+}
