@@ -43,8 +43,14 @@ pub enum Command {
     /// Print lifecycle events, from the first
     Events(events::Events),
     /// End jobs for good, keeping their records and output
+    #[command(
+        override_usage = "towline cancel [OPTIONS] <NAME>...\n       towline cancel [OPTIONS] <--selector|--state|--older-than> <VALUE>"
+    )]
     Cancel(remove::Targets),
     /// Remove jobs with their pods
+    #[command(
+        override_usage = "towline delete [OPTIONS] <NAME>...\n       towline delete [OPTIONS] <--selector|--state|--older-than> <VALUE>"
+    )]
     Delete(remove::Delete),
     /// Run a job again as a new one, as `run` would
     Rerun(Box<rerun::Rerun>),

@@ -1,7 +1,7 @@
 //! Shell completion. The shell's script asks this program, so it knows today's flags and jobs.
 
 use crate::console::job::address;
-use clap::{Arg, Command, ValueHint};
+use clap::{Arg, ArgAction, Command, ValueHint};
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 use clap_complete::env::{CompleteEnv, Shells};
 use std::ffi::OsString;
@@ -54,7 +54,12 @@ fn with_candidates(words: Vec<String>) -> Command {
             _ => argument,
         }
     };
-    crate::cli::command().mut_subcommands(|command| command.mut_args(complete))
+    // A switch takes a value only after `=`, which the engine does not heed.
+    let as_switch = |argument: Arg| match argument.get_value_names().is_some_and(|names| names == ["BOOL"]) {
+        true => argument.action(ArgAction::SetTrue).num_args(0).require_equals(false).value_name(None),
+        false => argument,
+    };
+    crate::cli::command().mut_args(as_switch).mut_subcommands(|command| command.mut_args(as_switch).mut_args(complete))
 }
 
 fn job_names(words: &[String]) -> Option<Vec<CompletionCandidate>> {

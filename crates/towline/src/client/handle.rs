@@ -94,7 +94,7 @@ impl JobHandle {
         self.ownership.is_some()
     }
 
-    /// Its status as its submission saw it.
+    /// Its status as [`Client::apply`] saw it.
     #[doc(hidden)]
     pub fn first_status(&self) -> Option<&JobStatus> {
         self.first_status.as_deref()

@@ -74,7 +74,7 @@ impl Client {
     pub fn run(&self, spec: JobSpec) -> impl Future<Output = Result<Outcome>> + Send {
         let submitting = self.submit(spec);
         async move {
-            let job = submitting.await?.without_first_status();
+            let job = submitting.await?;
             job.wait().await
         }
     }
@@ -106,7 +106,7 @@ impl Client {
             });
             let Submission { mut jobs, warnings, .. } = starting.await?;
             warnings.iter().for_each(|warning| self.notices.warn(warning));
-            Ok(jobs.remove(0))
+            Ok(jobs.remove(0).without_first_status())
         }
     }
 

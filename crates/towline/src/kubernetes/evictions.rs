@@ -14,7 +14,7 @@ use towline_core::tracker::Observation;
 /// After this many lists in quick succession, there is one for each interval or each crowd.
 const BURST: u32 = 12;
 const INTERVAL: Duration = Duration::from_secs(2);
-const CROWD: u64 = 100;
+const CROWD: u64 = 50;
 
 /// By namespace.
 #[derive(Default)]

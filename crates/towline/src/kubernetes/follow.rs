@@ -13,7 +13,7 @@ use crate::task::{lock, until};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::time::{Instant, MissedTickBehavior};
 use towline_core::status::Kind;
@@ -28,7 +28,7 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 const FEW_PODS: usize = 32;
 /// How long the output of many pods gathers for one frame.
 const FRAME_INTERVAL: Duration = Duration::from_millis(100);
-/// Only the clock has moved, which a job of many pods need not look at every second.
+/// Only the clock has moved, which among many pods or jobs is not worth a look every second.
 const IDLE_STEP: Duration = Duration::from_secs(5);
 /// After this long a job is not just ending, and makes room for others to leave the lobby.
 const DOORWAY_TIME: Duration = Duration::from_secs(3);
@@ -80,8 +80,10 @@ pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, reach: Reach)
     let (inbox, (errands, out)) = (watching.inbox.clone(), Default::default());
     let mut follower = Follower { cluster, job, watching, errands, out, missing_since: None };
     let mut logs = Logs::new(cluster.api.clone(), reach);
-    let mut tick = tokio::time::interval(Duration::from_secs(1).min(cluster.api.timeouts.stall / 3));
-    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // All followers tick together, so that the process wakes once for them all.
+    static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let mut tick = tokio::time::interval_at(*FIRST_TICK, Duration::from_secs(1).min(cluster.api.timeouts.stall / 3));
+    tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let (start, mut rested, mut step_at, mut flush_at) = (Instant::now(), Instant::now(), None, None);
     follower.subscribe(&recorder.tracker);
     loop {
@@ -106,7 +108,8 @@ pub async fn to_end(cluster: &Kubernetes, recorder: &mut Recorder, reach: Reach)
                 recorder.heartbeat();
                 recorder.update_writer(|writer| writer.outage = cluster.api.outage.current());
                 doorway.take_if(|_| start.elapsed() >= DOORWAY_TIME);
-                if recorder.tracker.pod_count() > FEW_PODS && rested.elapsed() < IDLE_STEP {
+                let is_crowded = recorder.tracker.pod_count().max(lock(&cluster.own_jobs).len()) > FEW_PODS;
+                if is_crowded && rested.elapsed() < IDLE_STEP {
                     continue;
                 }
             }

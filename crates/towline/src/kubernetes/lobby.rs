@@ -19,7 +19,7 @@ use towline_core::view::{ContainerState, EventView, JobView, Phase, PodView};
 /// This many jobs are followed in full from their start.
 const FOLLOWED_AT_ONCE: usize = 64;
 /// This many leave the lobby at a time, so that jobs which end together are not all in memory together.
-const LEAVING_AT_ONCE: usize = 128;
+const LEAVING_AT_ONCE: usize = 64;
 /// How long a watch that has not shown the job is given before a follower asks for it.
 const ABSENCE: Duration = Duration::from_secs(15);
 

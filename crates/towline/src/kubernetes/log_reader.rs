@@ -12,9 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{SemaphorePermit, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
-use towline_core::cursor::framing::{Framer, Piece};
 use towline_core::cursor::{Close, Cursor, Delivery, Next, Position};
-use towline_core::output::{Gap, Records, Source};
+use towline_core::output::Source;
 use towline_core::tracker::Run;
 use towline_core::view::{ApiPod, PodView};
 
@@ -41,7 +40,6 @@ const FEW_STREAMS: usize = 16;
 const TRICKLE: usize = 16 << 10;
 /// A log of fewer lines is unlikely to have been rotated.
 const FEW_LINES: u64 = 1000;
-const EXCERPT_LINES: u32 = 20;
 
 /// With hundreds of streams nobody reads along, and longer batches cost far less.
 fn batch_interval() -> Duration {
@@ -362,39 +360,4 @@ async fn feed(
         }
     }
     Ok(Some(true))
-}
-
-/// Reads the last lines of a run that has ended.
-pub async fn read_excerpt(api: Arc<Api>, namespace: String, run: Run, batches: mpsc::Sender<Box<Batch>>) {
-    let request = Request::get(format!("{}/log", request::object(&namespace, "pods", &run.source.pod)));
-    let request =
-        request.with("container", &run.source.container).with("timestamps", true).with("tailLines", EXCERPT_LINES);
-    let (request, mut retry) = (request.with("previous", run.superseded_by > 0), Retry::new(&api.outage));
-    let read = loop {
-        let turn = DESCRIPTORS.turns.acquire().await;
-        let read = async { api.read_all(api.open(&request).await?.into_body()).await }.await;
-        drop(turn);
-        match read {
-            Err(failure) if failure.is_passing() => retry.after(&failure).await,
-            read => break read,
-        }
-    };
-    retry.succeeded();
-    let (mut records, mut framer, mut is_denied) = (Records::default(), Framer::default(), read.is_err());
-    let mut take = |piece: Piece<'_>| match piece {
-        Piece::Line(time, text) => records.push(Timestamp::from_nanosecond(time.into()).unwrap_or_default(), text),
-        Piece::Unstamped(_) => is_denied = true,
-    };
-    framer.feed(&read.unwrap_or_default(), &mut take);
-    framer.unfinished().into_iter().for_each(take);
-    let end = run.finished.unwrap_or_else(Timestamp::now);
-    let gap = is_denied
-        .then(|| Gap::new(&run.source, run.started, end, false, "the failed pod's last lines could not be read"));
-    let deliveries =
-        gap.map(Delivery::Gap).into_iter().chain((!records.0.is_empty()).then_some(Delivery::Lines(records)));
-    let mut position = Position::default();
-    position.done = true;
-    let batch =
-        Batch { key: run.key, source: run.source, deliveries: deliveries.collect(), position, ending: Some(Ok(())) };
-    batches.send(Box::new(batch)).await.ok();
 }

@@ -1,7 +1,8 @@
 //! Starts a reader for each of a job's logs as its turn comes, and records what they bring.
 
 use super::api::Api;
-use super::log_reader::{Batch, LogReader, read_excerpt};
+use super::excerpt::read_excerpt;
+use super::log_reader::{Batch, LogReader};
 use super::request::Failure;
 use crate::backend::Reach;
 use crate::recorder::{BATCH_BYTES, Recorder};

@@ -6,6 +6,7 @@ mod courier;
 mod create;
 mod discovery;
 mod evictions;
+mod excerpt;
 mod exec;
 mod follow;
 mod held;
