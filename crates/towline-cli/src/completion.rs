@@ -56,7 +56,12 @@ fn with_candidates(words: Vec<String>) -> Command {
     };
     // A switch takes a value only after `=`, which the engine does not heed.
     let as_switch = |argument: Arg| match argument.get_value_names().is_some_and(|names| names == ["BOOL"]) {
-        true => argument.action(ArgAction::SetTrue).num_args(0).require_equals(false).value_name(None),
+        true => argument
+            .action(ArgAction::SetTrue)
+            .num_args(0)
+            .require_equals(false)
+            .hide_possible_values(false)
+            .value_name(None),
         false => argument,
     };
     crate::cli::command().mut_args(as_switch).mut_subcommands(|command| command.mut_args(as_switch).mut_args(complete))

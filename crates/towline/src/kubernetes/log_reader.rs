@@ -153,8 +153,9 @@ impl LogReader {
                 Reading::Closed(Close::Ended, Next::Continue) if !to_end => return Ok(()),
                 Reading::Closed(Close::Ended, Next::Continue) => {
                     // The container has probably ended, and the watch is about to say so.
+                    // Hundreds that end together must not all ask again while that news is on its way.
                     self.is_drained = follows;
-                    self.next_change(POLL_INTERVAL).await;
+                    self.next_change(POLL_INTERVAL.max(batch_interval() * if follows { 15 } else { 0 })).await;
                     continue;
                 }
                 Reading::Closed(..) => continue,
