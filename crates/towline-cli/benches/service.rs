@@ -1,4 +1,4 @@
-//! How fast the service takes submissions, and what a dispatch costs. `docs/service.md` has the method.
+//! How fast the service takes submissions, and what a dispatch costs. `docs/performance.md` has the method.
 //!
 //! Arguments choose among `accept` and `dispatch`; a number replaces the 100,000 jobs of the long queue.
 

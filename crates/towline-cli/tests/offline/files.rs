@@ -38,6 +38,13 @@ fn paths_that_cannot_travel_are_refused_before_anything_runs() {
 }
 
 #[test]
+fn a_large_file_that_does_not_compress_arrives_whole() {
+    let user = User::local();
+    user.shell("head -c 40M /dev/urandom >big && towline run --send big --fetch big:back -- true && cmp big back")
+        .exits(0);
+}
+
+#[test]
 fn a_link_in_the_destination_is_replaced_and_never_followed() {
     let user = User::local();
     user.write("elsewhere/file", "kept");

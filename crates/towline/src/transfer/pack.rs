@@ -6,7 +6,7 @@ use crate::notices::Notices;
 use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
 use std::fs::{File, Metadata};
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use towline_core::syntax::route::{self, JobPath};
 const PRIVATE: [&str; 2] = [".git", ".env"];
 /// Beyond this, speed matters more than size.
 const COMPRESSED_WELL: u64 = 32 << 20;
+const SAMPLE: usize = 64 << 10;
 
 /// A gzipped tar in a file that has no name, and so goes with the process.
 #[derive(Clone)]
@@ -145,13 +146,26 @@ fn append(archive: &mut tar::Builder<impl io::Write>, entry: &Entry, seen: &mut 
     }
 }
 
+/// Models and datasets are often compressed already, and trying again would take most of the time.
+fn level_for_much(entries: &[Entry], total: u64) -> Compression {
+    let is_dense = |entry: &&Entry| {
+        let (mut sample, mut packer) = (vec![0; SAMPLE], GzEncoder::new(Vec::new(), Compression::fast()));
+        let read = File::open(&entry.source).and_then(|file| file.read_exact_at(&mut sample, entry.metadata.len() / 2));
+        let packed = read.and_then(|()| packer.write_all(&sample)).and_then(|()| packer.finish());
+        packed.is_ok_and(|packed| packed.len() > SAMPLE * 9 / 10)
+    };
+    let large = entries.iter().filter(|entry| entry.metadata.is_file() && entry.metadata.len() >= 16 * SAMPLE as u64);
+    let dense: u64 = large.filter(is_dense).map(|entry| entry.metadata.len()).sum();
+    if dense > total / 10 * 9 { Compression::none() } else { Compression::fast() }
+}
+
 /// Packs what `sends` name into a file in `scratch`. It blocks.
 pub fn pack(sends: &[String], scratch: &Path, notices: &Notices) -> Result<(Sent, Parcel), InputError> {
     let mut entries = Vec::new();
     let paths = sends.iter().map(|text| list(text, &mut entries, notices)).collect::<Result<_, _>>()?;
     let total = entries.iter().filter(|entry| entry.metadata.is_file()).map(|entry| entry.metadata.len()).sum();
     let no_room = |error| InputError::new(format!("cannot pack in {}: {}", scratch.display(), plain(&error)));
-    let level = if total > COMPRESSED_WELL { Compression::fast() } else { Compression::default() };
+    let level = if total > COMPRESSED_WELL { level_for_much(&entries, total) } else { Compression::default() };
     let file = BufWriter::with_capacity(64 << 10, tempfile::tempfile_in(scratch).map_err(no_room)?);
     let mut archive = tar::Builder::new(GzEncoder::new(file, level));
     let (mut digest, mut meter) = (Sha256::new(), notices.meter(Stage::Packing, Some(total)));
