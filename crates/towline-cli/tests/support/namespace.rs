@@ -110,6 +110,8 @@ impl Namespace {
     }
 
     pub fn await_condition(&self, job: &str, condition: &str) {
+        // `kubectl wait` fails at once for a job that a running command has yet to create.
+        wait_until("the job exists", || self.has(&format!("job/{job}")));
         self.kubectl(&format!("wait job/{job} --for condition={condition} --timeout 170s"));
     }
 
