@@ -130,7 +130,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn parse_state(text: &str) -> Result<State, String> {
-    let states = ["queued", "pending", "running", "succeeded", "failed", "cancelled", "lost"];
-    let state = choice(text, &states).map_err(|error| error.message)?;
+    let state = choice(text, &State::NAMES).map_err(|error| error.message)?;
     serde_json::from_value(state.into()).map_err(|error| error.to_string())
 }

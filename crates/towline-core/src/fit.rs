@@ -1,5 +1,7 @@
 //! Whether a node could take a pod if it were empty. It helps choose a cluster; Kubernetes still schedules.
 
+use crate::manifest::bundle::Bundle;
+use crate::manifest::kind;
 use crate::syntax::placement::Requirement;
 use crate::syntax::quantity;
 use serde::Deserialize;
@@ -37,8 +39,16 @@ fn tolerates(toleration: &Value, taint: &Value) -> bool {
     agrees("key") && agrees("effect") && (toleration["operator"] == "Exists" || has_value)
 }
 
+/// Whether each job of the bundle fits one of these nodes.
+pub fn fits_among(bundle: &Bundle, nodes: &[Value]) -> bool {
+    bundle.workloads.iter().map(|workload| &workload.document.object).all(|object| {
+        let pod = if kind(object) == "Pod" { &object["spec"] } else { &object["spec"]["template"]["spec"] };
+        nodes.iter().any(|node| fits(pod, node))
+    })
+}
+
 /// Whether the pod with this spec fits the node's size, labels and taints.
-pub fn fits(pod: &Value, node: &Value) -> bool {
+fn fits(pod: &Value, node: &Value) -> bool {
     let labels = BTreeMap::<String, String>::deserialize(&node["metadata"]["labels"]).unwrap_or_default();
     let meets = |term: &Value| {
         items(&term["matchExpressions"])

@@ -42,6 +42,10 @@ pub enum State {
 }
 
 impl State {
+    /// Each state as it is written.
+    #[doc(hidden)]
+    pub const NAMES: [&str; 7] = ["queued", "pending", "running", "succeeded", "failed", "cancelled", "lost"];
+
     /// Whether the job has ended.
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Queued | Self::Pending | Self::Running)
@@ -283,6 +287,11 @@ pub struct Attempt {
     /// The same in a plain sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+/// The latest attempt of each task; for a job that is no array, of the one task with no index.
+pub fn last_attempts(status: &JobStatus) -> BTreeMap<Option<u32>, &Attempt> {
+    status.attempts.iter().map(|attempt| (attempt.index, attempt)).collect()
 }
 
 /// A state with its explanation.

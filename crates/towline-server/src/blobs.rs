@@ -22,6 +22,10 @@ fn segment_path(job: &str, segment: SegmentRow) -> Path {
     Path::from_iter(["jobs", job, &format!("{:016}-{}.log", segment.start, segment.epoch)])
 }
 
+fn mark_path(service: &str) -> Path {
+    Path::from_iter(["services", service])
+}
+
 pub fn output_path(job: &str, pod: &str, number: u32) -> Path {
     Path::from_iter(["jobs", job, &format!("{pod}.{number}.tar")])
 }
@@ -57,6 +61,15 @@ impl Blobs {
         };
         blobs.store.put(&Path::from("format"), "1".into()).await.map_err(|error| error.to_string())?;
         Ok(blobs)
+    }
+
+    /// Notes that the service with this id keeps its output here.
+    pub async fn mark(&self, service: &str) -> Result<()> {
+        self.store.put(&mark_path(service), "".into()).await.map(drop)
+    }
+
+    pub async fn is_marked(&self, service: &str) -> Result<bool> {
+        Ok(self.read(&mark_path(service)).await?.is_some())
     }
 
     pub async fn put_segment(&self, job: &str, segment: SegmentRow, bytes: Vec<u8>) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! Use it through `towline serve`; this crate has no stable interface.
 
+mod acceptance;
 mod access;
 mod api;
 mod app;

@@ -114,6 +114,19 @@ async fn open_vault(given: Option<String>, folder: &Path, database: &Database) -
     Ok(vault)
 }
 
+/// Replicas with log stores of their own would each lack the output that the others stored.
+async fn check_log_store(blobs: &Blobs, place: &str, service: &str, database: &Database) -> Result<(), Error> {
+    let had_one = database.fact("log-store").await.map_err(database_error)?.is_some();
+    let failed = |cause| unusable(format_args!("the log store {place}"), cause);
+    if had_one && !blobs.is_marked(service).await.map_err(|error| failed(error.to_string()))? {
+        return Err(failed("this database's output is in another one".to_owned()).with_hint(format!(
+            "give all replicas the same --log-store, or copy that one here; if it is lost, create services/{service} here"
+        )));
+    }
+    blobs.mark(service).await.map_err(|error| failed(error.to_string()))?;
+    database.agree_on("log-store", "marked").await.map(drop).map_err(database_error)
+}
+
 /// Finds what the config file asks of clusters or features that are not there.
 fn check_config(app: &App) -> Result<(), Error> {
     let queues = &app.config.queues;
@@ -139,6 +152,7 @@ impl Server {
         let blobs =
             Blobs::open(&place).await.map_err(|cause| unusable(format_args!("the log store {place}"), cause))?;
         let service = database.agree_on("service", &vault::new_id()).await.map_err(database_error)?;
+        check_log_store(&blobs, &place, &service, &database).await?;
         let app = Arc::new(App {
             host: Host::new(settings, &folder.join("work"), service, options.local).await?,
             intake: Intake::start(database.clone(), config.limits.queue_length.into()),

@@ -1,23 +1,18 @@
-//! The one way into the queue, for the API and for SQS alike.
+//! Renders and judges a submission, from the API and from SQS alike.
 
 use crate::access::{Principal, Role};
 use crate::app::App;
-use crate::db::{self, Admission, Entry, Job, JobFilter, NewJob, Phase, Receipt};
+use crate::db::{Job, JobFilter, Phase};
 use crate::problem::{Problem, Result};
-use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
+use towline::JobSpec;
 use towline::hosting::{self, Files, LOCAL, Order, Prepared, Source, Upload};
-use towline::{JobSpec, JobStatus, Reason};
 use towline_core::quoted;
-use towline_core::status::Report;
 use towline_core::syntax::items::Items;
 use towline_core::syntax::names;
 use utoipa::ToSchema;
-
-/// How often a name may be found taken again, by racing submissions, before giving up.
-const MOST_RACES: usize = 8;
 
 /// What to run, and where.
 #[derive(Default, Deserialize, ToSchema)]
@@ -51,46 +46,16 @@ pub struct Request {
     pub parameters: BTreeMap<String, String>,
 }
 
-/// What a submission did.
-#[derive(Serialize, ToSchema)]
-pub struct Accepted {
-    #[schema(value_type = Vec<crate::api::JobDocument>)]
-    pub jobs: Vec<JobStatus>,
-    #[serde(flatten)]
-    pub summary: Summary,
-    #[serde(skip)]
-    pub is_repeat: bool,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Summary {
-    /// The ids of its jobs.
-    pub ids: Vec<String>,
-    /// Those of them that it queued, and did not find by `key` or `if-exists`.
-    pub created: Vec<String>,
-    /// The objects that it is going to create, as `kind/name`.
-    pub resources: Vec<String>,
-    pub warnings: Vec<String>,
-}
-
-/// A caller's idempotency key, and the digest of what came with it.
-pub struct Key {
-    name: String,
-    digest: String,
-}
-
 /// A submission that has passed the policy.
 pub struct Checked {
     pub prepared: Prepared,
+    /// The cluster or region that it named; empty for any.
+    pub asked: String,
+    /// The part of that which it may be given to.
     pub target: String,
 }
 
 impl App {
-    pub fn key(&self, scope: &str, key: &[u8], body: &[&[u8]]) -> Key {
-        let name = self.vault.digest([scope.as_bytes(), b"\n", key].concat());
-        Key { name, digest: self.vault.digest(body.join(&b'\n')) }
-    }
-
     /// An upload's name in the log store, which only its own caller can come by.
     pub fn upload_name(&self, caller: &Principal, id: &str) -> String {
         self.vault.digest(format!("upload {} {id}", caller.name))
@@ -104,7 +69,7 @@ impl App {
     }
 
     /// The newest job of a name, on any of the clusters that `target` stands for.
-    async fn namesake(&self, mut filter: JobFilter, target: &str) -> Result<Option<Job>> {
+    pub async fn namesake(&self, mut filter: JobFilter, target: &str) -> Result<Option<Job>> {
         filter.places = self.places_for(target).flat_map(|place| place.targets()).map(str::to_owned).collect();
         Ok(self.database.jobs(&filter, None, 1).await?.pop())
     }
@@ -127,7 +92,7 @@ impl App {
         } = request;
         let namespace = namespace.unwrap_or_else(|| self.default_namespace(caller));
         names::short_name(&namespace).map_err(|error| error.within("namespace"))?;
-        let mut target = self.target(if local { Some(LOCAL) } else { cluster.as_deref() })?;
+        let target = self.target(if local { Some(LOCAL) } else { cluster.as_deref() })?;
         if target == LOCAL {
             caller.needs(Role::Admin, "run processes on the service's machine")?;
         }
@@ -179,104 +144,28 @@ impl App {
             upload,
             source,
         };
-        let prepared = self.host.prepare(order).await?;
-        target = prepared.cluster.clone().unwrap_or(target);
+        let mut prepared = self.host.prepare(order).await?;
         let violations = self.config.policy.violations(&prepared.objects(), caller);
-        if violations.is_empty() { Ok(Checked { prepared, target }) } else { Err(Problem::against_policy(violations)) }
+        if !violations.is_empty() {
+            return Err(Problem::against_policy(violations));
+        }
+        let asked = prepared.cluster.clone().unwrap_or(target);
+        Ok(Checked { target: self.narrow_to_fit(&asked, &mut prepared).await?, asked, prepared })
     }
 
-    /// Queues a submission, and returns once that is durable.
-    pub async fn accept(&self, caller: &Principal, checked: Result<Checked>, key: Option<Key>) -> Result<Accepted> {
-        let refusal = match checked {
-            Ok(checked) => match self.enqueue(caller, checked, key.as_ref()).await {
-                Ok(accepted) => return Ok(accepted),
-                Err(refusal) => refusal,
-            },
-            Err(refusal) => refusal,
-        };
-        // A retry may be refused for what its first try did, such as taking the name.
-        let Some(key) = key else { return Err(refusal) };
-        match self.database.receipt(&key.name).await? {
-            Some(receipt) => self.repeat(&key.digest, receipt).await,
-            None => Err(refusal),
+    /// Leaves the choice among clusters to the dispatch, unless some have no node for the job.
+    async fn narrow_to_fit(&self, asked: &str, prepared: &mut Prepared) -> Result<String> {
+        let names = self.places_for(asked).map(|place| place.name.as_str());
+        let (fitting, unfit): (Vec<_>, Vec<_>) = names.partition(|name| self.host.may_fit(name, prepared));
+        // If none has one now, any may yet grow.
+        if fitting.is_empty() || unfit.is_empty() {
+            return Ok(asked.to_owned());
         }
-    }
-
-    async fn repeat(&self, digest: &str, receipt: Receipt) -> Result<Accepted> {
-        if receipt.digest != digest {
-            return Err(Problem::invalid("this idempotency key has been used for another submission"));
-        }
-        let summary: Summary = serde_json::from_str(&receipt.reply).map_err(std::io::Error::from)?;
-        let mut jobs = Vec::new();
-        for id in &summary.ids {
-            jobs.extend(self.database.job(id).await?.map(|job| self.status_of(&job)));
-        }
-        Ok(Accepted { jobs, summary, is_repeat: true })
-    }
-
-    async fn enqueue(&self, caller: &Principal, checked: Checked, key: Option<&Key>) -> Result<Accepted> {
-        for _ in 0..MOST_RACES {
-            let (jobs, accepted) = self.settle_names(caller, &checked).await?;
-            let reply = serde_json::json!(accepted.summary).to_string();
-            let receipt = key.map(|key| Receipt { name: key.name.clone(), digest: key.digest.clone(), reply });
-            match self.intake.admit(Entry { jobs, receipt }).await? {
-                Admission::Taken => {}
-                Admission::Repeated(receipt) => return self.repeat(key.map_or("", |key| &key.digest), receipt).await,
-                Admission::QueueIsFull => {
-                    let detail = format!("the queue is at its limit of {} jobs", self.config.limits.queue_length);
-                    return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail).reason(Reason::QuotaExceeded));
-                }
-                Admission::Queued => {
-                    self.metrics.accepted.inc_by(accepted.summary.created.len() as u64);
-                    self.signals.dispatcher.notify_one();
-                    return Ok(accepted);
-                }
-            }
-        }
-        Err(Problem::new(StatusCode::CONFLICT, "another job has this one's name or id").reason(Reason::AlreadyExists))
-    }
-
-    /// Applies `key` and `if-exists` to the jobs that the service has, and gives the rows to add.
-    async fn settle_names(&self, caller: &Principal, checked: &Checked) -> Result<(Vec<NewJob>, Accepted)> {
-        let Checked { prepared, target } = checked;
-        let (ids, created, resources) = Default::default();
-        let mut summary = Summary { ids, created, resources, warnings: prepared.warnings.clone() };
-        let (mut rows, mut jobs) = (Vec::new(), Vec::new());
-        for mut job in prepared.jobs(&caller.name) {
-            // The digest of the work covers variables' values, which could be guessed back from it.
-            job.terms.work = job.terms.work.map(|work| self.vault.digest(work));
-            let filter = JobFilter::named(&job.status.namespace, job.status.kind, &job.status.name);
-            let existing = if job.has_fixed_name { self.namesake(filter, target).await? } else { None };
-            if let Some(existing) = existing {
-                let terms = self.database.terms(&existing.id).await?;
-                let counts = !existing.is_deleted || (terms.key.is_some() && terms.key == job.terms.key);
-                let status = self.status_of(&existing);
-                if counts && job.meet(&terms, &status, &mut summary.warnings)? {
-                    jobs.push(status);
-                    continue;
-                }
-            }
-            if let Some(place) = self.places_for(target).find(|place| place.name == *target) {
-                (job.status.cluster, job.status.region) = (place.name.clone(), place.region.clone());
-            } else if !target.is_empty() {
-                job.status.region = Some(target.clone());
-            }
-            summary.created.push(job.status.id.clone());
-            for resource in job.resources() {
-                summary.resources.extend((!summary.resources.contains(&resource)).then_some(resource));
-            }
-            jobs.push(job.status.clone());
-            rows.push(NewJob {
-                payload: self.vault.seal(&job.status.id, &job.launch)?,
-                start_by: job.terms.start_timeout.map(|timeout| db::now() + timeout.as_millis() as i64),
-                report: Report { status: job.status, ..Report::default() },
-                target: target.clone(),
-                has_fixed_name: job.has_fixed_name,
-                terms: job.terms,
-            });
-        }
-        summary.ids = jobs.iter().map(|job| job.id.clone()).collect();
-        Ok((rows, Accepted { jobs, summary, is_repeat: false }))
+        let jobs = [self.database.active().await?, self.database.lanes().await?].concat();
+        let load = |name: &str| jobs.iter().filter(|(place, ..)| place == name).map(|(.., count)| count).sum::<i64>();
+        let chosen = fitting.into_iter().min_by_key(|name| (!self.signals.is_up(name), load(name))).unwrap_or(asked);
+        prepared.warnings.push(format!("picked cluster {chosen}: no node of {} fits the job", unfit.join(" or ")));
+        Ok(chosen.to_owned())
     }
 }
 

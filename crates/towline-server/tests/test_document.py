@@ -51,7 +51,7 @@ def test_a_submission_of_any_shape_is_queued_or_refused(idle_service: Service) -
         "manifests": [{"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}],
         "patches": [{"metadata": {"labels": {"c": "d"}}, "spec": {"template": {"spec": {"containers": [container]}}}}],
         "tasks": {"names": ["N"], "rows": [["1"]]},
-        "files": {"paths": [{"text": "in", "is_folder": False}], "archive": "AAAA"},
+        "files": {"paths": [{"text": "in", "isFolder": False}], "archive": "AAAA"},
     }
     idle_service.call("POST", "/jobs", body)
     for changed in mutations(body):

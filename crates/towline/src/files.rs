@@ -30,7 +30,7 @@ pub fn unreadable(error: std::io::Error) -> InputError {
 /// An OS error without its number.
 pub fn plain(error: &std::io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
+    text.split_once(" (os error").map_or(text.clone(), |(words, _)| words.to_lowercase())
 }
 
 /// The same for an error that a library has wrapped in words of its own.

@@ -3,6 +3,7 @@
 use super::Console;
 use std::collections::BTreeMap;
 use towline::{JobStatus, Stage, TaskCounts, Transfer};
+use towline_core::status::last_attempts;
 use towline_core::syntax::indexes;
 
 const BAR_WIDTH: u64 = 16;
@@ -36,10 +37,10 @@ fn shortened(indexes: &str) -> String {
 
 /// A line for each way that tasks failed, with their indexes.
 pub fn failures(status: &JobStatus) -> Vec<String> {
-    let last: BTreeMap<_, _> = status.attempts.iter().filter_map(|attempt| Some((attempt.index?, attempt))).collect();
+    let last = last_attempts(status);
     let mut groups: BTreeMap<String, Vec<u32>> = BTreeMap::new();
     for index in &status.failed_indexes {
-        let cause = match last.get(index).map(|attempt| (attempt.reason, attempt.exit_code)) {
+        let cause = match last.get(&Some(*index)).map(|attempt| (attempt.reason, attempt.exit_code)) {
             Some((Some(reason), Some(code))) => format!("{reason}, exit code {code}"),
             Some((Some(reason), None)) => reason.to_string(),
             _ => "pod gone".to_owned(),

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A path in the job, with no `.`, `..` or doubled slashes. A relative one starts at the working folder.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct JobPath {
     /// The path; empty for the working folder itself.
     pub text: String,

@@ -38,7 +38,6 @@ pub struct JobDocument;
 
 impl PartialSchema for JobDocument {
     fn schema() -> RefOr<Schema> {
-        let states = ["queued", "pending", "running", "succeeded", "failed", "cancelled", "lost"];
         let texts =
             "id name namespace cluster region kind uid submitter reason message hint createdAt startedAt finishedAt";
         let numbers = "priority position exitCode active succeeded failed completions parallelism";
@@ -48,7 +47,7 @@ impl PartialSchema for JobDocument {
         let object = fields
             .fold(ObjectBuilder::new(), |object, (name, kind)| object.property(name, of_type(kind.clone())))
             .description(Some("A job, as `towline show -o json` prints it. Keys with no value are left out."))
-            .property("state", of_type(Type::String).enum_values(Some(states)))
+            .property("state", of_type(Type::String).enum_values(Some(towline::State::NAMES)))
             .property("labels", of_type(Type::Object))
             .property("images", list(Type::String))
             .property("warnings", list(Type::String))

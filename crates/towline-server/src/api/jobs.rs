@@ -23,7 +23,6 @@ const LARGEST_PAGE: u32 = 1000;
 const MOST_READ: usize = 10_000;
 /// How long a request waits for the end that it ordered, before it answers 202.
 const PATIENCE: Duration = Duration::from_secs(5);
-const STATES: [&str; 7] = ["queued", "pending", "running", "succeeded", "failed", "cancelled", "lost"];
 
 #[derive(Default, PartialEq, Deserialize, IntoParams)]
 #[serde(default, rename_all = "camelCase")]
@@ -107,7 +106,8 @@ impl Filter {
         self.namespace.iter().try_for_each(|namespace| caller.needs_namespace(namespace))?;
         let target = self.cluster.as_deref().map(|cluster| app.target(Some(cluster))).transpose()?;
         let places = target.iter().flat_map(|target| app.places_for(target)).flat_map(|place| place.targets());
-        let states = self.state.iter().flat_map(|states| states.split(',')).map(|state| choice(state, &STATES));
+        let states =
+            self.state.iter().flat_map(|states| states.split(',')).map(|state| choice(state, &towline::State::NAMES));
         let age = self.older_than.as_deref().map(duration::parse).transpose()?;
         let kind = self.kind.as_deref().map(|kind| choice(kind, &["Job", "Pod"])).transpose()?;
         let filter = JobFilter {

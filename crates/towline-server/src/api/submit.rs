@@ -2,10 +2,11 @@
 
 use super::Shared;
 use super::extract::{Body, Caller, Path, Query};
+use crate::acceptance::Accepted;
 use crate::app::App;
 use crate::db::Job;
 use crate::problem::{Problem, Result};
-use crate::submission::{Accepted, Checked, Request};
+use crate::submission::{Checked, Request};
 use crate::vault;
 use axum::Json;
 use axum::extract::State;
@@ -88,7 +89,7 @@ async fn take(
     let Some(checker) = options.dry_run else {
         return Ok((StatusCode::CREATED, Json(app.accept(caller, checked, key).await?)).into_response());
     };
-    let Checked { prepared, target } = checked?;
+    let Checked { prepared, target, .. } = checked?;
     let judge = match checker {
         Checker::Client => None,
         Checker::Server => {

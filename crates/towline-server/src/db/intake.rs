@@ -2,7 +2,7 @@
 
 use super::webhooks::post;
 use super::{Database, Result, encoded, now, rows, sql};
-use sqlx::{AnyConnection, Connection};
+use sqlx::{Any, AnyConnection, Connection, Transaction};
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use towline::hosting::{Terms, service_event};
@@ -91,30 +91,23 @@ impl Writer {
     }
 
     async fn commit(&mut self, batch: &[Waiting]) -> Result<Vec<Admission>> {
-        let mut transaction = self.database.writer.begin().await?;
-        let arriving: usize = batch.iter().map(|(entry, _)| entry.jobs.len()).sum();
-        let seems_full = self.length + arriving as i64 > self.longest_queue;
-        if seems_full || self.counted.is_none_or(|counted| counted.elapsed() > RECOUNT) {
-            (self.length,) =
-                rows!("SELECT count(*) FROM jobs WHERE phase = 'queued'").fetch_one(&mut *transaction).await?;
+        let entries: Vec<_> = batch.iter().map(|(entry, _)| entry).collect();
+        let arriving: i64 = entries.iter().map(|entry| entry.jobs.len() as i64).sum();
+        if self.length + arriving > self.longest_queue || self.counted.is_none_or(|time| time.elapsed() > RECOUNT) {
+            let counting = rows!("SELECT count(*) FROM jobs WHERE phase = 'queued'");
+            (self.length,) = counting.fetch_one(&self.database.writer).await?;
             self.counted = Some(Instant::now());
         }
-        let has_webhooks = sql!("SELECT 1 FROM webhooks LIMIT 1").fetch_optional(&mut *transaction).await?.is_some();
-        let entries: Vec<_> = batch.iter().map(|(entry, _)| entry).collect();
-        let fits = self.length + arriving as i64 <= self.longest_queue;
-        let is_written = fits && write(&mut transaction, &entries).await?;
-        let mut outcomes = Vec::new();
+        if self.length + arriving <= self.longest_queue && write(self.database.writer.begin().await?, &entries).await? {
+            self.length += arriving;
+            return Ok(vec![Admission::Queued; entries.len()]);
+        }
+        let (mut transaction, mut outcomes) = (self.database.writer.begin().await?, Vec::new());
         for entry in entries {
-            let outcome = match () {
-                () if is_written => Admission::Queued,
-                () if self.length + entry.jobs.len() as i64 > self.longest_queue => Admission::QueueIsFull,
-                () => write_alone(&mut transaction, entry).await?,
-            };
-            let queued = if outcome == Admission::Queued { &entry.jobs[..] } else { &[] };
-            self.length += queued.len() as i64;
-            for status in queued.iter().map(|job| &job.report.status).filter(|_| has_webhooks) {
-                post(&mut transaction, status, &[service_event(status, State::Queued)]).await?;
-            }
+            let length = self.length + entry.jobs.len() as i64;
+            let fits = length <= self.longest_queue;
+            let outcome = if fits { write_alone(&mut transaction, entry).await? } else { Admission::QueueIsFull };
+            self.length = if outcome == Admission::Queued { length } else { self.length };
             outcomes.push(outcome);
         }
         transaction.commit().await?;
@@ -128,18 +121,17 @@ async fn receipt(connection: &mut AnyConnection, name: &str) -> Result<Option<Re
 }
 
 async fn write_alone(connection: &mut AnyConnection, entry: &Entry) -> Result<Admission> {
-    if write(connection, &[entry]).await? {
+    if write(connection.begin().await?, &[entry]).await? {
         return Ok(Admission::Queued);
     }
     let Some(Receipt { name, .. }) = &entry.receipt else { return Ok(Admission::Taken) };
     Ok(receipt(connection, name).await?.map_or(Admission::Taken, Admission::Repeated))
 }
 
-/// Writes all of the entries; or none, if any has a key, name or id that is taken.
-async fn write(connection: &mut AnyConnection, entries: &[&Entry]) -> Result<bool> {
+/// Commits all of the entries; or none, if any has a key, name or id that is taken.
+async fn write(mut transaction: Transaction<'_, Any>, entries: &[&Entry]) -> Result<bool> {
     let receipts: Vec<_> = entries.iter().filter_map(|entry| entry.receipt.as_ref()).collect();
     let jobs: Vec<_> = entries.iter().flat_map(|entry| &entry.jobs).collect();
-    let mut savepoint = connection.begin().await?;
     let mut written = 0;
     for receipts in receipts.chunks(ROWS_IN_A_STATEMENT) {
         let bind = |query: Statement, Receipt { name, digest, reply }: &&Receipt| {
@@ -147,22 +139,26 @@ async fn write(connection: &mut AnyConnection, entries: &[&Entry]) -> Result<boo
         };
         let query = receipts
             .iter()
-            .fold(insertion(&savepoint, "receipts", "name, digest, reply, created", receipts.len()), bind);
-        written += query.execute(&mut *savepoint).await?.rows_affected();
+            .fold(insertion(&transaction, "receipts", "name, digest, reply, created", receipts.len()), bind);
+        written += query.execute(&mut *transaction).await?.rows_affected();
     }
     for jobs in jobs.chunks(ROWS_IN_A_STATEMENT) {
         let query = jobs
             .iter()
-            .try_fold(insertion(&savepoint, "jobs", JOB_COLUMNS, jobs.len()), |query, job| bind_job(query, job))?;
-        written += query.execute(&mut *savepoint).await?.rows_affected();
+            .try_fold(insertion(&transaction, "jobs", JOB_COLUMNS, jobs.len()), |query, job| bind_job(query, job))?;
+        written += query.execute(&mut *transaction).await?.rows_affected();
     }
-    match written == (receipts.len() + jobs.len()) as u64 {
-        true => savepoint.commit().await.map(|()| true),
-        false => savepoint.rollback().await.map(|()| false),
+    if written < (receipts.len() + jobs.len()) as u64 {
+        return transaction.rollback().await.map(|()| false);
     }
+    let has_webhooks = sql!("SELECT 1 FROM webhooks LIMIT 1").fetch_optional(&mut *transaction).await?.is_some();
+    for status in jobs.iter().map(|job| &job.report.status).filter(|_| has_webhooks) {
+        post(&mut transaction, status, &[service_event(status, State::Queued)]).await?;
+    }
+    transaction.commit().await.map(|()| true)
 }
 
-type Statement = sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments>;
+type Statement = sqlx::query::Query<'static, Any, sqlx::any::AnyArguments>;
 
 /// The statement that adds this many rows, and skips those that conflict.
 fn insertion(connection: &AnyConnection, table: &str, columns: &str, count: usize) -> Statement {

@@ -118,10 +118,14 @@ impl Database {
         self.writer.close().await;
     }
 
+    pub async fn fact(&self, name: &str) -> Result<Option<String>> {
+        let row = rows!("SELECT value FROM facts WHERE name = $1", name).fetch_optional(&self.writer).await?;
+        Ok(row.map(|(value,)| value))
+    }
+
     /// The value that all replicas share under `name`: `proposed`, unless there is one.
     pub async fn agree_on(&self, name: &str, proposed: &str) -> Result<String> {
         sql!("INSERT INTO facts VALUES ($1, $2) ON CONFLICT DO NOTHING", name, proposed).execute(&self.writer).await?;
-        let (value,) = rows!("SELECT value FROM facts WHERE name = $1", name).fetch_one(&self.writer).await?;
-        Ok(value)
+        self.fact(name).await?.ok_or(sqlx::Error::RowNotFound)
     }
 }

@@ -10,10 +10,12 @@ mod queues;
 use crate::app::App;
 use crate::problem::Result;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
+use towline::hosting::LOCAL;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+const SURVEY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A spawned task that is aborted when this is dropped.
 type Task = tokio_util::task::AbortOnDropHandle<()>;
@@ -35,8 +37,16 @@ async fn keep_leases(app: Arc<App>) {
 }
 
 async fn watch_health(app: Arc<App>, cluster: String) {
+    // Nodes matter only where there is a choice of clusters.
+    let is_one_of_several = cluster != LOCAL && app.places_for("").count() > 1;
+    let mut surveyed: Option<Instant> = None;
     loop {
-        app.signals.set_health(&cluster, app.host.probe(&cluster).await.err().map(|error| error.to_string()));
+        let outage = app.host.probe(&cluster).await.err().map(|error| error.to_string());
+        if is_one_of_several && outage.is_none() && surveyed.is_none_or(|time| time.elapsed() > SURVEY_INTERVAL) {
+            tolerate(format!("reading the nodes of {cluster}"), app.host.survey(&cluster).await.map_err(Into::into));
+            surveyed = Some(Instant::now());
+        }
+        app.signals.set_health(&cluster, outage);
         tokio::time::sleep(PROBE_INTERVAL).await;
     }
 }
@@ -50,7 +60,7 @@ pub async fn run(app: Arc<App>) {
     tasks.spawn(janitor::run(app.clone()));
     for place in app.host.places() {
         tasks.spawn(watch_health(app.clone(), place.name.clone()));
-        if place.name != towline::hosting::LOCAL {
+        if place.name != LOCAL {
             tasks.spawn(janitor::sweep(app.clone(), place.name.clone()));
         }
     }

@@ -1,12 +1,13 @@
 //! Reads an SQS queue into the service's own, where priorities apply.
 
 use super::tolerate;
+use crate::acceptance::Accepted;
 use crate::api::parse_json;
 use crate::app::App;
 use crate::config;
 use crate::metrics;
 use crate::problem::{Problem, Result};
-use crate::submission::{Accepted, Request};
+use crate::submission::Request;
 use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Arc;

@@ -76,7 +76,7 @@ impl Embedded {
     /// The backend for a new job.
     pub(super) async fn choose(&self, plan: &Plan) -> Result<Arc<dyn Backend>> {
         let clusters = match self.settings.target()? {
-            _ if self.settings.is_local() || plan.extras.local => return Ok(self.local.clone()),
+            _ if plan.extras.local => return Ok(self.local.clone()),
             Target::One(cluster) => return Ok(self.connect(&cluster).await?),
             Target::Among(clusters) => clusters,
         };
@@ -86,7 +86,7 @@ impl Embedded {
             if plan.spec.from.is_some() {
                 self.fetch_source(&*backend, &mut plan).await?;
             }
-            Ok((backend.load(Some(&plan.bundle()?)).await?, backend))
+            Ok((backend.load(&plan.bundle()?).await?, backend))
         };
         let answers = self.ask_each(&clusters, survey).await;
         if let Some(error) = answers

@@ -1,5 +1,6 @@
 //! The client that does its own work: it talks to a backend, and keeps the store.
 
+mod archives;
 mod clusters;
 mod copies;
 mod feed;
@@ -8,7 +9,6 @@ mod keeper;
 
 pub use copies::{failed_tasks, plan_copy};
 
-use crate::archive;
 use crate::backend::{Backend, JobName, Submitted};
 use crate::client::{Archived, Check, DryRun, Follow, Found, Item, Items, ListOptions, Listing, Service};
 use crate::error::{Error, ErrorKind, Result};
@@ -32,9 +32,6 @@ use towline_core::status::{JobStatus, Reason, Report, State, Verdict};
 use towline_core::syntax::route::Fetch;
 use towline_core::syntax::selector::Selector;
 use towline_core::tracker::JobRef;
-
-/// How far back a cluster's archive is searched unless the caller says.
-const ARCHIVE_REACH: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Embedded {
     settings: Settings,
@@ -70,7 +67,8 @@ impl Embedded {
     }
 
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
-    async fn plan(&self, spec: JobSpec, extras: Extras) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
+    async fn plan(&self, spec: JobSpec, mut extras: Extras) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
+        extras.local |= self.settings.is_local();
         let mut plan = Plan::new(spec, extras, &self.settings)?;
         plan.load_cargo(self.store.folder(), &self.settings.notices).await?;
         let backend = self.choose(&plan).await;
@@ -221,32 +219,7 @@ impl Service for Embedded {
     }
 
     async fn archived(&self, name: &str, job: Option<&JobRef>, follow: &Follow) -> Option<Archived> {
-        let JobName::Of(kind, name) =
-            job.map_or(JobName::parse(name), |job| Ok(JobName::Of(job.kind, job.name.clone()))).ok()?
-        else {
-            return None;
-        };
-        let start = jiff::Timestamp::now().checked_sub(follow.since.unwrap_or(ARCHIVE_REACH)).unwrap_or_default();
-        let mut last = None;
-        for cluster in
-            self.candidates(false).ok()?.iter().filter(|cluster| job.is_none_or(|job| job.cluster == cluster.name))
-        {
-            let Some(group) = cluster.log_group() else { continue };
-            let home = self.connect(cluster).await.map_or(self.local.home().clone(), |backend| backend.home().clone());
-            let wanted = archive::Wanted {
-                name: name.clone(),
-                namespace: home.namespace,
-                kind,
-                uid: job.map(|job| job.uid.clone()),
-            };
-            let output = archive::read(cluster, &group, &wanted, start, self.settings.timeouts).await;
-            let has_lines = output.as_ref().is_ok_and(|output| !output.is_empty());
-            last = Some(Archived { source: format!("CloudWatch Logs ({group})"), output });
-            if has_lines {
-                break;
-            }
-        }
-        last
+        self.search_archives(name, job, follow.since).await
     }
 
     async fn begin_stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()> {

@@ -213,10 +213,10 @@ impl Following {
         let mut bytes = vec![0; available.min(wanted) as usize];
         self.file.read_exact_at(&mut bytes, self.offset)?;
         let (mut segment, mut whole) = (Segment::default(), 0);
-        for (length, frame) in frames(&bytes).map_while(|bytes| Some((bytes.len(), Frame::decode(bytes, false).ok()?)))
-        {
-            whole += length;
-            self.is_complete = WriterState::of(&frame.saved).map_or(self.is_complete, |writer| writer.is_complete);
+        for bytes in frames(&bytes) {
+            let (Ok(frame), Ok(saved)) = (Frame::decode(bytes, false), Frame::decode_saved(bytes)) else { break };
+            whole += bytes.len();
+            self.is_complete = WriterState::of(&saved).map_or(self.is_complete, |writer| writer.is_complete);
             frame.notes.into_iter().for_each(|note| self.take_note(note, &mut segment));
         }
         if available > wanted {

@@ -8,7 +8,7 @@ use crate::plan::{Plan, runner};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use towline_core::manifest::bundle::Workload;
-use towline_core::manifest::{Document, kind};
+use towline_core::manifest::{Document, kind, meta};
 use towline_core::render::json::{list, put, remove};
 use towline_core::render::pod_template;
 use towline_core::status::{JobStatus, State, Verdict};
@@ -98,7 +98,7 @@ impl Host {
             Work::Cluster { object, supports, has_fixed_name, .. } => {
                 let backend = self.backend(cluster).await?;
                 for namespace in supports.iter().filter(|object| kind(object) == "Namespace") {
-                    backend.ensure(namespace).await?;
+                    backend.ensure_namespace(meta(namespace, "name")).await?;
                 }
                 let document = Document { object: held(launch, object, &self.service), file: String::new() };
                 let workload = Workload { document, has_fixed_name: *has_fixed_name };

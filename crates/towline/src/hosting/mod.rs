@@ -5,6 +5,7 @@
 
 mod following;
 mod launch;
+mod nodes;
 mod order;
 pub(crate) mod piece;
 mod prepared;
@@ -74,6 +75,7 @@ pub struct Host {
     /// What marks this service's objects, among those of others in the same cluster.
     service: String,
     scratch: PathBuf,
+    nodes: nodes::Nodes,
 }
 
 /// The text of a config file.
@@ -134,7 +136,16 @@ impl Host {
         }
         places.extend(settings.supervisor.as_ref().map(|_| Place { name: LOCAL.into(), region: None, cluster: None }));
         let (client, namespace) = (Client::over(embedded.clone(), &settings), namespace.unwrap_or("default".into()));
-        Ok(Self { embedded, client, settings, places, namespace, service, scratch: scratch.to_owned() })
+        Ok(Self {
+            embedded,
+            client,
+            settings,
+            places,
+            namespace,
+            service,
+            scratch: scratch.to_owned(),
+            nodes: Default::default(),
+        })
     }
 
     /// Where jobs can run.
@@ -168,7 +179,7 @@ impl Host {
         }
         let limit = self.settings.timeouts.request;
         let silent = |_| Error::new(ErrorKind::Unreachable, format!("no reply within {}", duration::brief(limit)));
-        tokio::time::timeout(limit, async { self.backend(place).await?.answers().await }).await.map_err(silent)?
+        tokio::time::timeout(limit, async { self.backend(place).await?.check_ready().await }).await.map_err(silent)?
     }
 
     /// The objects that this service has created in a cluster and not released, each with its job's id.

@@ -54,7 +54,7 @@ pub struct Prepared {
     /// What the caller should know.
     pub warnings: Vec<String>,
     plan: Plan,
-    bundle: Bundle,
+    pub(super) bundle: Bundle,
     /// What the service creates to run it, beyond the bundle.
     namespaces: Vec<Value>,
     upload: Option<Upload>,
@@ -139,16 +139,12 @@ impl Prepared {
     }
 }
 
-/// What [`crate::local::plan_again`] reads.
+/// A process of the service's machine keeps all its options, since they name none of that machine's files.
 fn local_recipe(plan: &Plan) -> Value {
     let mut options = plan.spec.clone();
     (options.prefix, options.from) = (options.name.take().or(options.prefix), None);
     (options.env, options.key, options.failed) = (Vec::new(), None, None);
-    if options.command.iter().any(|word| copy::gives_away(word, &plan.values())) {
-        options.command.clear();
-    }
-    let variables: Vec<_> = plan.context.variables.iter().chain(&plan.context.secrets).map(|(name, _)| name).collect();
-    json!({"options": options, "variables": variables})
+    crate::local::recipe(plan, json!(options))
 }
 
 impl PreparedJob {

@@ -3,14 +3,13 @@
 use super::request::{self, Request};
 use super::watch::Change;
 use super::watching::{Inbox, Scope, Seen};
-use super::{Kubernetes, look, path_of, shipping};
+use super::{Kubernetes, look, shipping};
 use crate::error::Result;
 use crate::task::lock;
 use crate::transfer::{Carried, Collection, Ended, Errands, Landing, final_status};
 use futures::future::{AbortHandle, Abortable, BoxFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
@@ -36,7 +35,7 @@ struct Courier<'a> {
 
 impl Kubernetes {
     pub(super) async fn carry_files(&self, job: &JobRef, errands: &Errands, mut ended: Ended) -> Result<Carried> {
-        let object = self.api.get::<Value>(path_of(job)).await.ok().flatten().unwrap_or_default();
+        let object = self.read(job).await.ok().flatten().unwrap_or_default();
         let retries = ["backoffLimitPerIndex", "backoffLimit"].iter().find_map(|field| object["spec"][field].as_u64());
         let own_pods = match job.kind {
             Kind::Pod => look::named(job),

@@ -11,14 +11,14 @@ use crate::store::Origin;
 use crate::task::unique_id;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::time::Instant;
-use towline_core::cargo::{self, Cargo, Sent, Table, Waybill};
 use towline_core::manifest::bundle::{self, Workload};
-use towline_core::manifest::{self, copy, meta, title};
+use towline_core::manifest::{copy, meta, title};
 use towline_core::status::{JobStatus, Kind, Reason};
-use towline_core::tracker::{Observation, Tracker};
+use towline_core::tracker::{JobRef, Observation, Tracker};
 use towline_core::view::{ApiJob, ApiPod};
 use towline_core::{marks, render};
 
@@ -47,6 +47,11 @@ pub(super) fn creation(object: &Value) -> Request {
     Request::create(request::collection(Some(meta(object, "namespace")), &plural(object)), object)
 }
 
+pub(super) fn owner_reference(owner: &Value) -> Value {
+    let (name, uid) = (meta(owner, "name"), meta(owner, "uid"));
+    json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid})
+}
+
 fn path(object: &Value) -> String {
     request::object(meta(object, "namespace"), &plural(object), meta(object, "name"))
 }
@@ -59,6 +64,10 @@ enum Creation {
 }
 
 impl Kubernetes {
+    pub(super) fn job_of(&self, object: &Value) -> JobRef {
+        self.home.job(kind_of(object), meta(object, "namespace"), meta(object, "name"), meta(object, "uid"))
+    }
+
     pub(super) fn creation_error(&self, object: &Value, failure: Failure) -> Error {
         let namespace = meta(object, "namespace");
         if is_absence(&failure) && failure.to_string().starts_with("namespaces ") {
@@ -139,8 +148,7 @@ impl Kubernetes {
 
     /// The status of an object from the server, with or without a look at its pods.
     async fn status_of(&self, object: &Value, with_pods: bool) -> Result<JobStatus> {
-        let job = self.home.job(kind_of(object), meta(object, "namespace"), meta(object, "name"), meta(object, "uid"));
-        let mut tracker = Tracker::new(job, &Default::default());
+        let mut tracker = Tracker::new(self.job_of(object), &Default::default());
         if with_pods {
             self.look_at(&mut tracker)
                 .await
@@ -240,14 +248,13 @@ impl Kubernetes {
         owners: &[Value],
         submitted: &mut Submitted,
     ) -> Result<()> {
-        let reference = |owner: &Value| json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta(owner, "name"), "uid": meta(owner, "uid")});
-        secret["metadata"]["ownerReferences"] = owners.iter().map(reference).collect();
+        secret["metadata"]["ownerReferences"] = owners.iter().map(owner_reference).collect();
         let Err(error) = self.create(&secret).await else {
             submitted.resources.push(title(&secret));
             return Ok(());
         };
         for owner in owners {
-            let job = self.home.job(kind_of(owner), meta(owner, "namespace"), meta(owner, "name"), meta(owner, "uid"));
+            let job = self.job_of(owner);
             if self.delete(&job, "Background").await.is_ok() {
                 submitted.resources.retain(|resource| *resource != title(owner));
                 submitted.jobs.retain(|started| started.status.uid != job.uid);
@@ -256,54 +263,18 @@ impl Kubernetes {
         Err(error)
     }
 
-    pub(super) async fn fetch_object(&self, name: &JobName, plan: &mut Plan) -> Result<Option<Value>, Failure> {
-        let (plural, name) = match name {
-            JobName::Of(kind, name) => (request::plural(*kind), name),
-            JobName::NewestOf(name) => ("cronjobs", name),
-        };
-        let Some(mut object) = self.api.get::<Value>(request::object(&self.home.namespace, plural, name)).await? else {
-            return Ok(None);
-        };
-        let mut references = Vec::new();
-        manifest::for_each_variable(&mut object, |variable| {
-            references.extend(variable.get("valueFrom").map(|source| source["secretKeyRef"].clone()))
-        });
-        // Such a Secret goes with its own job. If it cannot be read, the values are asked for.
-        for (secret, key) in
-            references.iter().filter_map(|reference| reference["name"].as_str().zip(reference["key"].as_str()))
-        {
-            let is_given = plan.context.secrets.iter().chain(&plan.context.variables).any(|(name, _)| name == key);
-            if secret.starts_with(marks::SECRET_PREFIX) && !is_given {
-                let found = self
-                    .api
-                    .get::<Value>(request::object(&self.home.namespace, "secrets", secret))
-                    .await
-                    .ok()
-                    .flatten();
-                plan.context.secrets.extend(
-                    found
-                        .and_then(|found| String::from_utf8(render::secret_value(&found, key)?).ok())
-                        .map(|value| (key.to_owned(), value)),
-                );
-            }
+    /// Creates a namespace unless it is there, and says whether it did. It needs no right to list or read them.
+    pub async fn ensure_namespace(&self, name: &str) -> Result<bool> {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let creating = Request::create(request::collection(None, "namespaces"), &namespace);
+        let Err(failure) = self.api.call::<IgnoredAny>(&creating).await else { return Ok(true) };
+        // Without the right to create it, it may exist all the same, and then nothing more is needed.
+        let probe = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "probe", "namespace": name}});
+        let probe = creation(&probe).dry_run();
+        match failure.code() {
+            Some(409) => Ok(false),
+            Some(403) if !self.api.call::<IgnoredAny>(&probe).await.is_err_and(|probe| is_absence(&probe)) => Ok(false),
+            _ => Err(self.api.error(&format!("create namespace {name}"), failure)),
         }
-        if let Some(waybill) = Waybill::on(&object) {
-            self.fetch_cargo(waybill, &mut plan.context.cargo).await;
-        }
-        Ok(Some(object))
-    }
-
-    /// Reads what a job's Secret carries, for a copy that was not given it anew.
-    async fn fetch_cargo(&self, waybill: Waybill, cargo: &mut Cargo) {
-        let Some(name) = waybill.secret.filter(|name| name.starts_with(marks::CARGO_PREFIX)) else { return };
-        let Ok(Some(secret)) = self.api.get::<Value>(request::object(&self.home.namespace, "secrets", &name)).await
-        else {
-            return;
-        };
-        let read = |key| render::secret_value(&secret, key).map(Into::into);
-        let sent = waybill.sent.map(|sent| Sent { inline: read(cargo::FILES_KEY), ..sent });
-        let table = waybill.table.map(|table| Table { packed: read(cargo::TASKS_KEY), ..table });
-        cargo.sent = cargo.sent.take().or(sent.filter(|sent| sent.inline.is_some()));
-        cargo.table = cargo.table.take().or(table.filter(|table| table.packed.is_some() && table.rows > 0));
     }
 }

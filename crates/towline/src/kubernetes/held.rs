@@ -1,6 +1,7 @@
 //! The requests behind the service's way of creating a job: held, furnished, and then released.
 
 use super::api::is_absence;
+use super::create::owner_reference;
 use super::discovery::Discovery;
 use super::request::{self, Failure, Request, segment};
 use super::{Kubernetes, path_of};
@@ -22,25 +23,10 @@ use towline_core::tracker::JobRef;
 const COLLECTION: Duration = Duration::from_secs(10);
 
 impl Kubernetes {
-    /// Succeeds if the server is ready, and takes the credentials.
-    pub async fn answers(&self) -> Result<()> {
-        match self.api.try_once::<IgnoredAny>(&Request::get("/version".into())).await {
-            Err(failure) if failure.code() != Some(403) => Err(self.api.error("connect", failure)),
-            _ => Ok(()),
-        }
-    }
-
     pub async fn create_held(&self, plan: &Plan, workload: &Workload) -> Result<Option<Started>> {
         let mut submitted = Submitted::default();
         self.start(plan, workload, &mut submitted).await?;
         Ok(submitted.jobs.pop())
-    }
-
-    /// This very job, if it is there.
-    pub async fn read(&self, job: &JobRef) -> Result<Option<Value>> {
-        let found =
-            self.api.get::<Value>(path_of(job)).await.map_err(|failure| self.api.error("read the job", failure))?;
-        Ok(found.filter(|object| meta(object, "uid") == job.uid))
     }
 
     /// Merges a patch that names the job's UID. A job that is gone needs none.
@@ -55,14 +41,6 @@ impl Kubernetes {
 
     pub async fn discard(&self, job: &JobRef) -> Result<()> {
         self.begin_delete(job, "Background").await
-    }
-
-    /// Creates a namespace unless it is there.
-    pub async fn ensure(&self, namespace: &Value) -> Result<()> {
-        match self.api.call::<IgnoredAny>(&Request::create(request::collection(None, "namespaces"), namespace)).await {
-            Err(failure) if failure.code() != Some(409) => Err(self.creation_error(namespace, failure)),
-            _ => Ok(()),
-        }
     }
 
     async fn collection_of(&self, object: &mut Value) -> Result<String> {
@@ -99,7 +77,7 @@ impl Kubernetes {
     pub async fn furnish(&self, mut object: Value, digest: &str, owner: &Value) -> Result<()> {
         let (collection, start) = (self.collection_of(&mut object).await?, Instant::now());
         let path = format!("{collection}/{}", segment(meta(&object, "name")));
-        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta(owner, "name"), "uid": meta(owner, "uid")});
+        let reference = owner_reference(owner);
         let can_be_owned = meta(&object, "namespace") == meta(owner, "namespace");
         put(&mut object, &["metadata", "annotations", marks::BROUGHT], digest);
         put(&mut object, &["metadata", "ownerReferences"], Vec::from_iter(can_be_owned.then(|| reference.clone())));

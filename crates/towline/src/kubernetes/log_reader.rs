@@ -41,9 +41,15 @@ const TRICKLE: usize = 16 << 10;
 /// A log of fewer lines is unlikely to have been rotated.
 const FEW_LINES: u64 = 1000;
 
-/// With hundreds of streams nobody reads along, and longer batches cost far less.
+/// 1 with a few streams, and more with each further few.
+fn crowding() -> u32 {
+    1 + (DESCRIPTORS.open_streams() / FEW_STREAMS) as u32
+}
+
+/// With hundreds of streams nobody reads along, and longer batches cost far less CPU. Longer ones than
+/// these would cost memory, since each line that waits in a lane takes a slot there.
 fn batch_interval() -> Duration {
-    BATCH_INTERVAL * (1 + DESCRIPTORS.open_streams() as u32 / 16).min(20)
+    BATCH_INTERVAL * crowding().min(8)
 }
 
 pub struct Batch {
@@ -155,7 +161,7 @@ impl LogReader {
                     // The container has probably ended, and the watch is about to say so.
                     // Hundreds that end together must not all ask again while that news is on its way.
                     self.is_drained = follows;
-                    self.next_change(POLL_INTERVAL.max(batch_interval() * if follows { 15 } else { 0 })).await;
+                    self.next_change(POLL_INTERVAL * if follows { crowding().min(15) } else { 1 }).await;
                     continue;
                 }
                 Reading::Closed(..) => continue,

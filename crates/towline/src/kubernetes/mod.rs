@@ -20,6 +20,7 @@ mod relay;
 mod request;
 mod retry;
 mod shipping;
+mod source;
 mod submit;
 mod survey;
 mod throttle;
@@ -95,12 +96,11 @@ impl Kubernetes {
         })
     }
 
-    /// Succeeds if the server answers at all.
-    pub async fn greet(&self) -> Result<()> {
-        match self.api.try_once::<IgnoredAny>(&Request::get("/version".into())).await {
-            Err(failure) if failure.code().is_none() => Err(self.api.error("connect", failure)),
-            _ => Ok(()),
-        }
+    /// This very job, if it is there.
+    pub async fn read(&self, job: &JobRef) -> Result<Option<Value>> {
+        let found =
+            self.api.get::<Value>(path_of(job)).await.map_err(|failure| self.api.error("read the job", failure))?;
+        Ok(found.filter(|object| object["metadata"]["uid"] == job.uid.as_str()))
     }
 
     /// Deletes this very job, never a later one of its name, and waits until it is gone.
@@ -160,12 +160,7 @@ impl Backend for Kubernetes {
     }
 
     async fn raw_object(&self, job: &JobRef) -> Option<Value> {
-        self.api
-            .get::<Value>(path_of(job))
-            .await
-            .ok()
-            .flatten()
-            .filter(|object| object["metadata"]["uid"] == job.uid.as_str())
+        self.read(job).await.ok().flatten()
     }
 
     async fn look(&self, tracker: &mut Tracker) -> Result<()> {
@@ -200,11 +195,8 @@ impl Backend for Kubernetes {
     }
 
     async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>> {
-        let object =
-            self.api.get::<Value>(path_of(job)).await.map_err(|failure| self.api.error("read the job", failure))?;
         let gone = || Error::new(ErrorKind::NotFound, format!("job {} has been deleted, with any outputs", job.name));
-        let object = object.filter(|object| object["metadata"]["uid"] == job.uid.as_str()).ok_or_else(gone)?;
-        Ok(Waybill::on(&object).unwrap_or_default().fetches())
+        Ok(Waybill::on(&self.read(job).await?.ok_or_else(gone)?).unwrap_or_default().fetches())
     }
 
     async fn await_removal(&self, job: &JobRef) -> Result<()> {

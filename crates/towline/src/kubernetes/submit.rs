@@ -4,11 +4,11 @@ use super::Kubernetes;
 use super::api::is_absence;
 use super::create::creation;
 use super::discovery::Discovery;
-use super::request::{self, Failure, Request, segment};
+use super::request::{Failure, Request, segment};
 use crate::backend::Submitted;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Plan;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -96,7 +96,8 @@ impl Submission<'_> {
             let namespaces: BTreeSet<_> =
                 self.bundle.objects().map(|object| meta(object, "namespace").to_owned()).collect();
             for namespace in namespaces.iter().filter(|namespace| !namespace.is_empty()) {
-                self.ensure_namespace(namespace).await?;
+                let is_new = self.cluster.ensure_namespace(namespace).await?;
+                self.done.resources.extend(is_new.then(|| format!("namespace/{namespace}")));
             }
         }
         self.bundle = self.plan.transformed(std::mem::take(&mut self.bundle)).await?;
@@ -220,31 +221,6 @@ impl Submission<'_> {
         };
         self.done.resources.push(title(&applied.map_err(failed)?));
         Ok(())
-    }
-
-    /// Needs no right to list or read namespaces.
-    async fn ensure_namespace(&mut self, name: &str) -> Result<()> {
-        let api = &self.cluster.api;
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        let failure =
-            match api.call::<Value>(&Request::create(request::collection(None, "namespaces"), &namespace)).await {
-                Ok(_) => {
-                    self.done.resources.push(title(&namespace));
-                    return Ok(());
-                }
-                Err(failure) => failure,
-            };
-        // Without the right to create it, it may exist all the same, and then nothing more is needed.
-        let probe = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "probe", "namespace": name}});
-        match failure.code() {
-            Some(409) => Ok(()),
-            Some(403)
-                if !api.call::<Value>(&creation(&probe).dry_run()).await.is_err_and(|probe| is_absence(&probe)) =>
-            {
-                Ok(())
-            }
-            _ => Err(api.error(&format!("create namespace {name}"), failure)),
-        }
     }
 }
 

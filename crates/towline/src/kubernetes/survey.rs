@@ -4,11 +4,11 @@ use super::Kubernetes;
 use super::request::{self, Failure, Request};
 use crate::client::Check;
 use crate::error::{Error, Result};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use towline_core::fit::fits;
+use towline_core::fit::fits_among;
 use towline_core::manifest::bundle::Bundle;
-use towline_core::manifest::{kind, meta};
-use towline_core::status::{Kind, Reason};
+use towline_core::status::Reason;
 use towline_core::view::{ApiJob, ApiPod, JobView, PodView};
 
 /// Each API group and resource with its verbs, and what needs them if it is not every job.
@@ -32,23 +32,46 @@ pub struct Load {
     pub has_namesake: bool,
 }
 
-/// A node without its list of images, which is most of it.
-struct Node(Value);
-
-impl From<Value> for Node {
-    fn from(mut node: Value) -> Self {
-        Self(
-            json!({"metadata": {"labels": node["metadata"]["labels"].take()}, "spec": node["spec"].take(), "status": {"allocatable": node["status"]["allocatable"].take()}}),
-        )
-    }
-}
-
 impl Kubernetes {
-    pub async fn load(&self, bundle: Option<&Bundle>) -> Result<Load> {
-        self.measure(bundle).await.map_err(|failure| self.api.error("see how busy it is", failure))
+    /// Asks for the server's version once. An error reply that `counts` is an answer too.
+    async fn knock(&self, counts: impl Fn(u16) -> bool) -> Result<()> {
+        match self.api.try_once::<IgnoredAny>(&Request::get("/version".into())).await {
+            Err(failure) if !failure.code().is_some_and(counts) => Err(self.api.error("connect", failure)),
+            _ => Ok(()),
+        }
     }
 
-    async fn measure(&self, bundle: Option<&Bundle>) -> Result<Load, Failure> {
+    /// Succeeds if the server answers at all.
+    pub async fn greet(&self) -> Result<()> {
+        self.knock(|_| true).await
+    }
+
+    /// Succeeds if the server is ready, and takes the credentials.
+    pub async fn check_ready(&self) -> Result<()> {
+        self.knock(|code| code == 403).await
+    }
+
+    /// The nodes' labels, taints and sizes; none if the user may not see them.
+    pub async fn nodes(&self) -> Result<Option<Vec<Value>>> {
+        // Most of a node is its list of images.
+        let outline = |mut node: Value| {
+            let (labels, room) = (node["metadata"]["labels"].take(), node["status"]["allocatable"].take());
+            json!({"metadata": {"labels": labels}, "spec": node["spec"].take(), "status": {"allocatable": room}})
+        };
+        match self.api.list_as(&Request::get(request::collection(None, "nodes")), true, outline).await {
+            Ok((nodes, _)) => Ok(Some(nodes)),
+            Err(failure) if failure.code() == Some(403) => Ok(None),
+            Err(failure) => Err(self.api.error("list the nodes", failure)),
+        }
+    }
+
+    pub async fn load(&self, bundle: &Bundle) -> Result<Load> {
+        let fits = self.nodes().await?.map(|nodes| fits_among(bundle, &nodes));
+        let load = self.measure(bundle).await.map_err(|failure| self.api.error("see how busy it is", failure))?;
+        Ok(Load { fits, ..load })
+    }
+
+    async fn measure(&self, bundle: &Bundle) -> Result<Load, Failure> {
         let own = Some(self.home.namespace.as_str());
         let pending = |namespace| {
             Request::get(request::collection(namespace, "pods")).with("fieldSelector", "status.phase=Pending")
@@ -60,27 +83,12 @@ impl Kubernetes {
         let (jobs, _) = self.api.list::<ApiJob, JobView>(&Request::get(request::collection(own, "jobs")), true).await?;
         let has_no_pod_yet =
             |job: &&JobView| job.conclusion().is_none() && job.active + job.succeeded + job.failed == 0;
-        let nodes = match self.api.list::<Value, Node>(&Request::get(request::collection(None, "nodes")), true).await {
-            Err(failure) if failure.code() == Some(403) => None,
-            listed => Some(listed?.0),
-        };
-        let mut load = Load {
-            waiting: pods.len() + jobs.iter().filter(has_no_pod_yet).count(),
-            fits: nodes.as_ref().map(|_| true),
-            has_namesake: false,
-        };
-        for workload in bundle.iter().flat_map(|bundle| &bundle.workloads) {
-            let object = &workload.document.object;
-            let (kind, pod) = if kind(object) == "Pod" {
-                (Kind::Pod, &object["spec"])
-            } else {
-                (Kind::Job, &object["spec"]["template"]["spec"])
-            };
-            load.fits = load.fits.map(|others| others && nodes.iter().flatten().any(|node| fits(pod, &node.0)));
-            load.has_namesake |= workload.has_fixed_name
-                && self.meta_of(kind, meta(object, "namespace"), meta(object, "name")).await?.is_some();
+        let mut has_namesake = false;
+        for workload in bundle.workloads.iter().filter(|workload| workload.has_fixed_name) {
+            let job = self.job_of(&workload.document.object);
+            has_namesake |= self.meta_of(job.kind, &job.namespace, &job.name).await?.is_some();
         }
-        Ok(load)
+        Ok(Load { waiting: pods.len() + jobs.iter().filter(has_no_pod_yet).count(), fits: None, has_namesake })
     }
 
     async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, Failure> {

@@ -11,7 +11,7 @@ mod tasks;
 mod workspace;
 
 pub use detached::supervise;
-pub use orders::plan_again;
+pub use orders::{plan_again, recipe};
 
 use crate::backend::{Backend, Collision, Home, JobName, Reach, Started, Submitted, resolve_collision};
 use crate::client::{DryRun, ListOptions};
@@ -33,7 +33,7 @@ use std::time::Duration;
 use supervisor::{Orders, Supervised};
 use tokio::sync::mpsc;
 use towline_core::render;
-use towline_core::status::{JobStatus, Kind, Verdict};
+use towline_core::status::{JobStatus, Kind, State, Verdict, last_attempts};
 use towline_core::syntax::route::Fetch;
 use towline_core::tracker::{JobRef, Observation, Tracker};
 
@@ -127,7 +127,7 @@ impl Backend for Local {
         };
         if let Some(Record { mut status, origin, .. }) = self.current(&name).await {
             if !status.state.is_final() && !self.is_supervised(&status.uid) {
-                status.state = towline_core::status::State::Lost;
+                status.state = State::Lost;
             }
             match has_fixed_name
                 .then(|| resolve_collision(plan.lifetime.if_exists, &orders.origin, &origin, &status))
@@ -210,9 +210,7 @@ impl Backend for Local {
         let Some((workspace, landing)) = workspace.zip(errands.landing) else { return Ok(Carried::default()) };
         let mut collection = Collection::new(self.notices.clone());
         let collecting = tokio::task::spawn_blocking(move || {
-            let last: std::collections::BTreeMap<_, _> =
-                status.attempts.iter().map(|attempt| (attempt.index, attempt)).collect();
-            let ended = last.values().filter(|attempt| attempt.state != towline_core::status::State::Cancelled);
+            let ended = last_attempts(&status).into_values().filter(|attempt| attempt.state != State::Cancelled);
             ended.for_each(|attempt| workspace.collect(attempt, &landing, &mut collection));
             collection.close(&status)
         });

@@ -56,9 +56,18 @@ pub fn ignored_options(spec: &JobSpec) -> Vec<String> {
     ignored.map(|option| format!("--{option}")).collect()
 }
 
-/// What the store may keep: the options, and the names of the variables.
-fn recipe(plan: &Plan, name: &str, command: &[String], folder: Option<&str>) -> Value {
-    let is_telling = command.iter().any(|word| copy::gives_away(word, &plan.values()));
+/// What a store may keep of a local job: these options, and the names of its variables.
+pub fn recipe(plan: &Plan, mut options: Value) -> Value {
+    let mut words = options["command"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    if words.any(|word| copy::gives_away(word, &plan.values())) {
+        options["command"] = json!([]);
+    }
+    let variables: Vec<_> = plan.context.variables.iter().chain(&plan.context.secrets).map(|(name, _)| name).collect();
+    json!({"options": options, "variables": variables})
+}
+
+/// The options that repeat a job from any folder.
+fn portable_options(plan: &Plan, name: &str, command: &[String], folder: Option<&str>) -> Value {
     let JobSpec { label, retries, deadline, grace, container, array, task_deadline, fail_fast, fetch, .. } = &plan.spec;
     let absolute = |path: &str| std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned();
     let places = plan.context.cargo.sent.iter().flat_map(|sent| &sent.paths);
@@ -68,13 +77,11 @@ fn recipe(plan: &Plan, name: &str, command: &[String], folder: Option<&str>) -> 
     };
     let send: Vec<_> = plan.spec.send.iter().zip(places).map(route).collect();
     let each = plan.spec.each.as_deref().map(absolute);
-    let options = json!({
-        "command": if is_telling { &[] } else { command }, "prefix": name, "workdir": folder, "label": label,
+    json!({
+        "command": command, "prefix": name, "workdir": folder, "label": label,
         "retries": retries, "deadline": deadline, "grace": grace, "container": container, "array": array, "each": each,
         "task-deadline": task_deadline, "fail-fast": fail_fast, "send": send, "fetch": fetch,
-    });
-    let variables: Vec<_> = plan.context.variables.iter().chain(&plan.context.secrets).map(|(name, _)| name).collect();
-    json!({"options": options, "variables": variables})
+    })
 }
 
 pub fn stored_options(recipe: &Value) -> JobSpec {
@@ -149,17 +156,13 @@ impl Local {
             sent.map(|sent| &sent.digest),
             plan.context.cargo.table.as_ref().map(|table| &table.digest),
         ]);
+        let workdir = if workspace.is_some() { spec.workdir.as_deref() } else { folder.to_str() };
         Ok(Orders {
             job: self.home.job(Kind::Job, &self.home.namespace, name, &uid),
             origin: Origin {
                 key: spec.key.as_deref().map(names::derived_id),
                 work: Some(names::derived_id(&work.to_string())),
-                recipe: Some(recipe(
-                    plan,
-                    name,
-                    &command,
-                    if workspace.is_some() { spec.workdir.as_deref() } else { folder.to_str() },
-                )),
+                recipe: Some(recipe(plan, portable_options(plan, name, &command, workdir))),
             },
             labels: labels.collect(),
             related: render::related(spec)?,

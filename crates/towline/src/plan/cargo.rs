@@ -33,7 +33,9 @@ impl Plan {
         // The system's own temporary folder may be in memory.
         let scratch = scratch.map_or_else(std::env::temp_dir, PathBuf::from);
         let (sends, notices) = (self.spec.send.clone(), notices.clone());
-        let packed = tokio::task::spawn_blocking(move || transfer::pack(&sends, &scratch, &notices)).await;
+        let for_a_secret = self.extras.is_detached && !self.extras.local;
+        let packed =
+            tokio::task::spawn_blocking(move || transfer::pack(&sends, &scratch, for_a_secret, &notices)).await;
         let packed = packed.map_err(|error| Error::new(ErrorKind::Store, error.to_string()))?;
         let (mut sent, parcel) = packed.map_err(|error| error.within("--send"))?;
         let table: usize = self.context.cargo.inline().map(|(_, bytes)| bytes.len()).sum();
@@ -61,13 +63,7 @@ impl Plan {
             .map(|tasks| tasks.indexes)
             .or(own_tasks.map(|count| (0..count.min(1 << 20) as u32).collect()));
         match (self.extras.is_detached, &parcel, &landing) {
-            (true, Some(parcel), _) => {
-                let sizes = format!("{} KiB compressed, more than the {} KiB", parcel.size >> 10, LARGEST_INLINE >> 10);
-                Err(Error::invalid(format!(
-                    "--send: the files take {sizes} that fit in a Secret, so they need a client that stays"
-                ))
-                .with_hint("use `towline run`, or send less"))
-            }
+            (true, Some(_), _) => Err(transfer::too_large_for_a_secret().within("--send").into()),
             (true, _, Some(_)) if indexes.is_some() => Err(Error::invalid(
                 "--fetch on an array needs a client that stays, or each task would hold its pod until --hold ran out",
             )

@@ -38,7 +38,7 @@ pub async fn enqueue(settings: &Settings, url: Option<&str>, spec: JobSpec) -> R
     let Some(url) = url.or(cluster.sqs.as_deref()) else { return Ok(None) };
     Queue::check(url)?;
     let priority = spec.priority.or(settings.job_defaults.priority).unwrap_or_default();
-    let mut plan = Plan::new(spec, Extras::default(), settings)?;
+    let mut plan = Plan::new(spec, Extras { is_detached: true, ..Extras::default() }, settings)?;
     plan.load_cargo(None, &settings.notices).await?;
     let unsendable = [
         (settings.is_local(), "--local"),

@@ -4,6 +4,7 @@
 //! numbers. The meta is JSON, and the body is the lines' records under zstd. A frame counts once it is
 //! whole, so output and cursor are committed together, with no lock for a stopped writer to hold.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::borrow::Cow;
@@ -56,12 +57,6 @@ struct Meta<S, N, V> {
     saved: V,
 }
 
-/// Cursors and the tracker's state are most of a frame's meta, and only taking over needs them.
-#[derive(Deserialize)]
-struct OnlyWriter {
-    writer: Option<Value>,
-}
-
 /// The length of the frame that starts with `header`, if that can be one.
 pub fn length(header: &[u8; HEADER]) -> Option<usize> {
     let (meta, body) = (number(header, 0), number(header, 1));
@@ -109,10 +104,9 @@ impl Frame {
     /// Reads what a frame has for a consumer, leaving its output packed away unless it is wanted.
     pub fn decode(bytes: &[u8], with_output: bool) -> io::Result<Self> {
         let (meta, body) = parts(bytes)?;
-        let Meta::<Vec<(Source, usize)>, _, OnlyWriter> { output: sources, notes, saved } =
-            serde_json::from_slice(meta)?;
-        let saved = saved.writer.map(|writer| ("writer".to_owned(), writer)).into_iter().collect();
-        let mut frame = Self { output: Vec::new(), notes, saved };
+        // Cursors and the tracker's state are most of the meta, and only taking over needs them.
+        let Meta::<Vec<(Source, usize)>, _, IgnoredAny> { output: sources, notes, .. } = serde_json::from_slice(meta)?;
+        let mut frame = Self { notes, ..Self::default() };
         if with_output && !sources.is_empty() {
             let total = sources.iter().fold(0usize, |total, (_, length)| total.saturating_add(*length));
             let mut records =
@@ -131,7 +125,7 @@ impl Frame {
 
     /// Reads only what a frame saves, which is all that taking over needs.
     pub fn decode_saved(bytes: &[u8]) -> io::Result<Saved> {
-        let meta: Meta<serde::de::IgnoredAny, serde::de::IgnoredAny, Saved> = serde_json::from_slice(parts(bytes)?.0)?;
+        let meta: Meta<IgnoredAny, IgnoredAny, Saved> = serde_json::from_slice(parts(bytes)?.0)?;
         Ok(meta.saved)
     }
 }

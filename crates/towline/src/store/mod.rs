@@ -165,7 +165,7 @@ impl Store {
         let query = query.bind(&status.uid).bind(address).bind(&status.cluster).bind(&status.namespace);
         let query =
             query.bind(status.kind.to_string()).bind(&status.name).bind(jiff::Timestamp::now().as_millisecond());
-        let query = query.bind(status.state.is_final()).bind(serde_json::json!(status).to_string());
+        let query = query.bind(status.state.is_final()).bind(serde_json::to_string(status).unwrap_or_default());
         let query = query.bind(origin.map(|origin| serde_json::json!(origin).to_string()));
         if let Err(error) = query.execute(&mut *index.lock().await).await {
             self.warn(&describe(&error));

@@ -4,7 +4,7 @@ use super::Staged;
 use crate::notices::Notices;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use towline_core::status::{JobStatus, Reason, State, Verdict};
+use towline_core::status::{JobStatus, Reason, State, Verdict, last_attempts};
 
 /// How fetching went.
 #[derive(Debug, Clone, Default)]
@@ -83,7 +83,7 @@ impl Collection {
 
     /// Settles the rest, and notes each task that ran to its end and gave nothing.
     pub fn close(mut self, status: &JobStatus) -> Carried {
-        let last_attempts: BTreeMap<_, _> = status.attempts.iter().map(|attempt| (attempt.index, attempt)).collect();
+        let last_attempts = last_attempts(status);
         for (index, (pod, outputs)) in std::mem::take(&mut self.undecided) {
             if last_attempts.get(&index).is_some_and(|last| last.pod != pod) {
                 self.notices.warn(format!("the last attempt left no outputs, so these are from pod {pod}"));

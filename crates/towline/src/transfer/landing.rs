@@ -102,7 +102,7 @@ impl Staged {
     pub fn commit(self) -> Result<PathBuf, String> {
         let Err(error) = self.move_into_place() else { return Ok(self.place) };
         drop(self.folder.keep());
-        Err(format!("{}, so they were left in {}", plain_or_own(&error), self.item.display()))
+        Err(format!("{}, so they were left in {}", plain(&error), self.item.display()))
     }
 
     fn move_into_place(&self) -> io::Result<()> {
@@ -121,8 +121,4 @@ impl Staged {
             std::fs::rename(from, to)
         })
     }
-}
-
-fn plain_or_own(error: &io::Error) -> String {
-    if error.raw_os_error().is_some() { plain(error) } else { error.to_string() }
 }

@@ -9,7 +9,7 @@ mod unpack;
 pub use collection::{Carried, Collection};
 pub use depot::{Consignment, Depot, Parked};
 pub use landing::{Landing, Staged};
-pub use pack::{Parcel, pack};
+pub use pack::{Parcel, pack, too_large_for_a_secret};
 pub use unpack::{Trust, unpack};
 
 use towline_core::status::JobStatus;

@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use towline_core::InputError;
-use towline_core::cargo::Sent;
+use towline_core::cargo::{LARGEST_INLINE, Sent};
 use towline_core::syntax::route::{self, JobPath};
 
 /// Left out wherever they are met, unless they are what is named.
@@ -159,14 +159,49 @@ fn level_for_much(entries: &[Entry], total: u64) -> Compression {
     if dense > total / 10 * 9 { Compression::none() } else { Compression::fast() }
 }
 
-/// Packs what `sends` name into a file in `scratch`. It blocks.
-pub fn pack(sends: &[String], scratch: &Path, notices: &Notices) -> Result<(Sent, Parcel), InputError> {
+/// A file that takes only so many more bytes.
+struct Bounded(File, u64);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let room = self.1.checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::WriteZero)?;
+        self.0.write_all(bytes)?;
+        self.1 = room;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// The refusal of files that only a client who stays could send.
+pub fn too_large_for_a_secret() -> InputError {
+    let limit = format!("{} KiB, compressed", LARGEST_INLINE >> 10);
+    InputError::new(format!(
+        "the files take more than the {limit}, that fit in a Secret, so they need a client that stays"
+    ))
+    .hint("use `towline run` or a service, or send less")
+}
+
+/// Packs what `sends` name into a file in `scratch`. It blocks, and with `for_a_secret` gives up as soon as
+/// they cannot fit in one.
+pub fn pack(
+    sends: &[String],
+    scratch: &Path,
+    for_a_secret: bool,
+    notices: &Notices,
+) -> Result<(Sent, Parcel), InputError> {
     let mut entries = Vec::new();
     let paths = sends.iter().map(|text| list(text, &mut entries, notices)).collect::<Result<_, _>>()?;
     let total = entries.iter().filter(|entry| entry.metadata.is_file()).map(|entry| entry.metadata.len()).sum();
-    let no_room = |error| InputError::new(format!("cannot pack in {}: {}", scratch.display(), plain(&error)));
+    let no_room = |error: io::Error| match error.kind() {
+        io::ErrorKind::WriteZero if for_a_secret => too_large_for_a_secret(),
+        _ => InputError::new(format!("cannot pack in {}: {}", scratch.display(), plain(&error))),
+    };
     let level = if total > COMPRESSED_WELL { level_for_much(&entries, total) } else { Compression::default() };
-    let file = BufWriter::with_capacity(64 << 10, tempfile::tempfile_in(scratch).map_err(no_room)?);
+    let room = if for_a_secret { LARGEST_INLINE } else { u64::MAX };
+    let file = BufWriter::with_capacity(64 << 10, Bounded(tempfile::tempfile_in(scratch).map_err(no_room)?, room));
     let mut archive = tar::Builder::new(GzEncoder::new(file, level));
     let (mut digest, mut meter) = (Sha256::new(), notices.meter(Stage::Packing, Some(total)));
     for entry in &entries {
@@ -177,11 +212,11 @@ pub fn pack(sends: &[String], scratch: &Path, notices: &Notices) -> Result<(Sent
             meter.add(bytes.len());
         };
         append(&mut archive, entry, &mut seen).map_err(|error| match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => no_room(error),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::WriteZero => no_room(error),
             _ => unreadable(error).within(entry.source.display()),
         })?;
     }
-    let file = archive.into_inner().and_then(GzEncoder::finish).and_then(|file| Ok(file.into_inner()?));
+    let file = archive.into_inner().and_then(GzEncoder::finish).and_then(|file| Ok(file.into_inner()?.0));
     let parcel = file.and_then(Parcel::new).map_err(no_room)?;
     Ok((Sent { paths, size: parcel.size, digest: crate::files::hex(&digest.finalize()[..16]), inline: None }, parcel))
 }
