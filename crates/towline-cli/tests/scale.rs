@@ -81,6 +81,24 @@ fn with_few_open_files_pods_are_read_in_turns_and_no_line_is_lost() {
 }
 
 #[test]
+fn a_log_that_rotates_between_its_turns_gets_a_gap_for_each_hole() {
+    let (_turn, ns) = (alone(), Namespace::new());
+    let _node = SimulatedNode::serve(&ns, "--together 30 --lines 200 --seconds 12 --rotate-every 10");
+    let ended = ns.shell("ulimit -n 100; towline run --array 0-29 -o json -- true").exits(0).says("read in turns");
+    let (mut next, mut holes) = (HashMap::<_, Option<u64>>::new(), 0);
+    for item in ended.says("gap").json_lines() {
+        let expected = next.entry(item["pod"].to_string()).or_default();
+        if item["type"] == "gap" {
+            holes += usize::from(expected.take().is_some());
+        } else if let Some(text) = item["text"].as_str() {
+            let number = text.split(' ').next().unwrap().parse().unwrap();
+            assert_eq!(expected.replace(number + 1).unwrap_or(number), number, "no gap was told before {item}");
+        }
+    }
+    assert!(holes > 0 && next.values().flatten().eq([&201; 30]), "{holes} holes, and the ends are {next:?}");
+}
+
+#[test]
 fn streams_that_share_connections_lose_no_line_when_the_api_server_restarts() {
     let (_turn, ns) = (alone(), Namespace::new());
     let _node = SimulatedNode::serve(&ns, "--together 100 --lines 100 --seconds 20");

@@ -38,7 +38,8 @@ fn large_files_cross_broken_connections_both_ways() {
         Some(position) => (whole.remove(position), Action::CutAfter(1 << 20)).1,
         None => Action::Pass,
     });
-    ns.towline("submit --send big -- true").exits(2).says("700 KiB").says("towline run");
+    // The limit on files' size shows that packing stopped early.
+    ns.shell("ulimit -f 2000; towline submit --send big -- true").exits(2).says("700 KiB").says("towline run");
     ns.towline("run --name mover --send big:/in/data --fetch /out:back -- cp /in/data /out/copy").exits(0);
     assert!(std::fs::read(ns.path("back/copy")).unwrap() == noise);
     assert!(proxy.requests("head").len() >= 3 && proxy.requests("towline-fetching").len() >= 2);

@@ -104,25 +104,5 @@ fn a_store_of_format_1_opens_whole() {
         "mkdir -p .local/state && cp -r {fixture}/store .local/state/towline && cp {fixture}/kubeconfig ."
     ))
     .exits(0);
-    let expected = std::fs::read_to_string(format!("{fixture}/expected.jsonl")).unwrap();
-    for record in expected.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-        let answer = user
-            .towline(record["command"].as_str().unwrap())
-            .exits(record["exit"].as_i64().unwrap() as i32)
-            .json_lines();
-        assert!(contains(&Value::from(answer.clone()), &record["stdout"]), "{}: {answer:?}", record["command"]);
-    }
-}
-
-/// Later versions may add keys, and nothing else.
-fn contains(actual: &Value, expected: &Value) -> bool {
-    match (actual, expected) {
-        (Value::Object(actual), Value::Object(expected)) => {
-            expected.iter().all(|(key, value)| actual.get(key).is_some_and(|own| contains(own, value)))
-        }
-        (Value::Array(actual), Value::Array(expected)) => {
-            actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, b)| contains(a, b))
-        }
-        _ => actual == expected,
-    }
+    user.gets_recorded_answers(&format!("{fixture}/expected.jsonl"));
 }

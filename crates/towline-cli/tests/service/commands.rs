@@ -92,6 +92,19 @@ fn manifests_bring_only_new_objects_which_go_with_their_job() {
 }
 
 #[test]
+fn kinds_that_the_policy_allows_are_created_with_their_job() {
+    let (ns, service) = (Namespace::missing(), Service::on_cluster("", "policy.kinds = ['Namespace', 'Service']"));
+    let ana = service.member("ana", &ns);
+    let headless =
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "peers"}, "spec": {"clusterIP": "None"}});
+    let job = Namespace::job("peer", json!({"containers": [Namespace::container("main", "echo up")]}), json!({}));
+    ana.write("all.json", format!("{headless}{job}"));
+    ana.towline("run -f all.json --create-namespace").exits(0).prints("up\n");
+    assert_eq!(ns.get("service/peers")["metadata"]["ownerReferences"][0]["uid"], ana.show("peer")["uid"]);
+    ana.towline("run --create-namespace -- true").exits(0);
+}
+
+#[test]
 fn bare_pods_cronjobs_and_sidecars_work_and_copies_pass_the_policy() {
     let (ns, service) = (Namespace::new(), Service::on_cluster("", ""));
     let ana = service.member("ana", &ns);

@@ -8,5 +8,6 @@ mod queue;
 mod replicas;
 mod security;
 mod sqs;
+mod stored;
 #[path = "../support/mod.rs"]
 mod support;

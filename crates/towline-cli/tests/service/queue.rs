@@ -71,6 +71,26 @@ fn an_idempotency_key_is_scoped_to_its_token_and_bound_to_its_body() {
 }
 
 #[test]
+fn a_job_goes_only_to_a_cluster_with_a_node_that_fits_it() {
+    let (ns, second) = (Namespace::new(), needed("TOWLINE_TEST_SECOND_KUBECONFIG"));
+    let label = format!("{}=yes", ns.name);
+    ns.kubectl(&format!("label nodes --all {label}"));
+    let mut service = Service::new("", "caps.per-cluster = 0");
+    let clusters =
+        format!("[clusters.a]\nkubeconfig = '{second}'\n[clusters.b]\nkubeconfig = '{}'", admin_kubeconfig());
+    service.operator.configure(&clusters);
+    service.start();
+    wait_until("both are known", || service.call("GET /clusters").text.matches(r#""up":true"#).count() == 2);
+    let ana = service.member("ana", &ns);
+    let submit = |flags: &str| ana.towline(&format!("submit -o json {flags} -- true")).exits(0);
+    let choosy = submit(&format!("--key once --node-selector {label}")).says("no node of a fits").json();
+    assert_eq!((&choosy["cluster"], &submit("--key once").json()["id"]), (&json!("b"), &choosy["id"]));
+    for left_open in ["", "--cpu 999"] {
+        assert_eq!(submit(left_open).never_says("picked").json()["cluster"].as_str().unwrap_or_default(), "");
+    }
+}
+
+#[test]
 fn a_cluster_that_is_down_keeps_its_jobs_and_holds_up_no_other() {
     let (ns, second) = (Namespace::new(), needed("TOWLINE_TEST_SECOND_KUBECONFIG"));
     ns.kubectl(&format!("--kubeconfig {second} create namespace {}", ns.name));

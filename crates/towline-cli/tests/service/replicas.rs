@@ -140,3 +140,12 @@ fn a_local_job_and_its_follower_outlast_a_restart() {
     service.start();
     run.finish().exits(3).prints(&numbers(1..=9));
 }
+
+#[test]
+fn a_replica_with_a_log_store_of_its_own_is_refused() {
+    let stores = shared_stores();
+    let _first = Service::new(&stores, "").started();
+    let database = stores.split(" --log-store").next().unwrap();
+    let astray = Service::new(database, "").operator;
+    astray.towline(&format!("serve --listen 127.0.0.1:0 {database}")).exits(1).says("the same --log-store");
+}

@@ -75,6 +75,11 @@ fn submit_sends_the_agreed_message_and_refuses_what_cannot_go() {
     user.towline("submit --cluster far --secret PASSWORD -- true").exits(2).says("cannot have --secret");
     user.towline(&format!("submit --sqs {queue}-missing -- true")).exits(1).says("does not exist");
     assert_eq!(sender.length(&queue), 2);
+
+    let fifo = json!({"QueueName": unique("queue") + ".fifo", "Attributes": {"FifoQueue": "true"}});
+    let fifo = sender.call("CreateQueue", fifo)["QueueUrl"].as_str().unwrap().to_owned();
+    sender.user.towline(&format!("submit --sqs {fifo} -- true")).exits(0);
+    assert_eq!(sender.length(&fifo), 1);
 }
 
 #[test]

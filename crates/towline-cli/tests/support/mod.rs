@@ -6,6 +6,7 @@ mod namespace;
 mod node;
 mod process;
 mod proxy;
+mod recorded;
 pub mod shared_cases;
 mod user;
 

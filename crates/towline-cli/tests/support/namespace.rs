@@ -144,6 +144,10 @@ impl Namespace {
         self.create(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "limited"}, "rules": rules}));
         self.kubectl("create serviceaccount limited");
         self.kubectl(&format!("create rolebinding limited --role limited --serviceaccount {}:limited", self.name));
+        let (verbs, resources) = rights[0].split_once(' ').unwrap();
+        let [verb, resource] = [verbs, resources].map(|list| list.split(',').next().unwrap());
+        let question = format!("auth can-i {verb} {resource} --as system:serviceaccount:{}:limited", self.name);
+        wait_until("the Role applies", || self.try_kubectl(&question).code == Some(0));
         let mut config = self.kubeconfig();
         config["users"][0]["user"] = json!({"token": self.kubectl("create token limited").trim()});
         let path = self.write("limited.kubeconfig", config.to_string());

@@ -1,7 +1,8 @@
 """A node for the real control plane that runs nothing: it sets its pods' status and serves their logs.
 
 Pods run until `--together` of them do. Then each writes `--lines` lines over `--seconds`, and ends.
-Every `--fail-every`th exits with 3. The API server must reach this machine's loopback address.
+Every `--fail-every`th exits with 3, and a log rotates each `--rotate-every` lines.
+The API server must reach this machine's loopback address.
 """
 
 import argparse
@@ -160,7 +161,8 @@ class Node:
         first, count = self.first_line(pod), self.options.lines
         lines = [(first + number * self.options.seconds / count, number + 1) for number in range(count)]
         written = [line for line in lines if line[0] <= time.time()]
-        yield written if tail is None or tail < 0 else written[max(len(written) - tail, 0) :]
+        kept = written[max(len(written) - 1, 0) // self.options.rotate_every * self.options.rotate_every :]
+        yield kept if tail is None or tail < 0 else kept[max(len(kept) - tail, 0) :]
         for line in lines[len(written) :] if follows else []:
             await asyncio.sleep(line[0] - time.time())
             yield [line]
@@ -186,8 +188,15 @@ class Node:
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
-    for option, default in [("--together", 1), ("--lines", 3), ("--seconds", 0), ("--fail-every", 1 << 30)]:
-        parser.add_argument(option, type=int, default=default)
+    never = 1 << 30
+    for option, default in {
+        "together": 1,
+        "lines": 3,
+        "seconds": 0,
+        "fail-every": never,
+        "rotate-every": never,
+    }.items():
+        parser.add_argument(f"--{option}", type=int, default=default)
     node, tls = Node(parser.parse_args()), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with tempfile.TemporaryDirectory() as folder:
         key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=node -keyout key -out certificate"
