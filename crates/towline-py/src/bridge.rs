@@ -16,6 +16,17 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .expect("a process can start two threads")
 });
 
+/// A forked child has none of the runtime's threads, and must not share the store's connections.
+pub fn refuse_fork() -> PyResult<()> {
+    static FIRST_USER: LazyLock<u32> = LazyLock::new(std::process::id);
+    if *FIRST_USER == std::process::id() {
+        return Ok(());
+    }
+    Err(pyo3::exceptions::PyRuntimeError::new_err(
+        "towline was used before this process was forked; start it with multiprocessing's spawn or forkserver",
+    ))
+}
+
 pub fn to_python(py: Python<'_>, error: &Error) -> PyErr {
     let details = (
         format!("{:?}", error.kind()),
@@ -40,6 +51,7 @@ pub fn spawn<T>(py: Python<'_>, work: impl Future<Output = Result<T, Error>> + S
 where
     T: for<'py> IntoPyObject<'py> + Send + 'static,
 {
+    refuse_fork()?;
     let future = py.import("concurrent.futures")?.call_method0("Future")?;
     future.call_method0("set_running_or_notify_cancel")?;
     let promise = future.clone().unbind();

@@ -9,7 +9,6 @@ use serde_json::json;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 use towline::{CallbackError, DryRun, ExecutorOptions, Follow, KnownTask, Settings};
 
 type Promise = PyResult<Py<PyAny>>;
@@ -31,6 +30,7 @@ impl Client {
         supervisor: Vec<PathBuf>,
         on_notice: Py<PyAny>,
     ) -> PyResult<Self> {
+        bridge::refuse_fork()?;
         // The listener may be called under a lock, so it must not wait for the GIL.
         let (notices, inbox) = std::sync::mpsc::channel::<towline::Notice>();
         std::thread::spawn(move || {
@@ -49,6 +49,21 @@ impl Client {
     fn job(&self, py: Python<'_>, name: String) -> Promise {
         let client = self.0.clone();
         spawn(py, async move { Ok(Job { handle: client.job(&name).await?, client }) })
+    }
+}
+
+/// How to wait. It can be made before the job, so that a mistake in it starts none.
+#[pyclass(frozen)]
+struct Waiting(Follow);
+
+impl Waiting {
+    fn new(py: Python<'_>, client: &towline::Client, timeout: Option<&str>, sinks: &[String]) -> PyResult<Self> {
+        let _runtime = RUNTIME.enter();
+        let timeout = timeout.map(towline_core::syntax::duration::parse).transpose();
+        let timeout = timeout.map_err(|error| to_python(py, &error.within("timeout").into()))?;
+        let follow = timeout.into_iter().fold(Follow::default(), Follow::timeout);
+        let follow = sinks.iter().try_fold(follow, |follow, url| client.sink(url).map(|sink| follow.sink(sink)));
+        follow.map(Self).map_err(|error| to_python(py, &error))
     }
 }
 
@@ -102,12 +117,14 @@ impl Job {
         JsonStream::new(self.handle.events().map_ok(|event| to_json(&event)))
     }
 
+    fn waiting(&self, py: Python<'_>, timeout: Option<&str>, sinks: Vec<String>) -> PyResult<Waiting> {
+        Waiting::new(py, &self.client, timeout, &sinks)
+    }
+
     /// Each status as it changes, then the outcome.
-    fn wait(&self, py: Python<'_>, timeout: Option<Duration>, sinks: Vec<String>) -> PyResult<JsonStream> {
+    fn wait(&self, how: &Waiting) -> JsonStream {
         let _runtime = RUNTIME.enter();
-        let follow = timeout.into_iter().fold(Follow::default(), Follow::timeout);
-        let follow = sinks.iter().try_fold(follow, |follow, url| self.client.sink(url).map(|sink| follow.sink(sink)));
-        let (follow, job) = (follow.map_err(|error| to_python(py, &error))?, self.handle.clone());
+        let (follow, job) = (how.0.clone(), self.handle.clone());
         let (sender, items) = futures::channel::mpsc::unbounded();
         let waiting = async move {
             let outcome = job
@@ -115,7 +132,7 @@ impl Job {
                 .await;
             sender.unbounded_send(outcome.map(|outcome| to_json(&outcome))).ok();
         };
-        Ok(JsonStream::new(futures::stream::select(items, waiting.into_stream().filter_map(|()| async { None }))))
+        JsonStream::new(futures::stream::select(items, waiting.into_stream().filter_map(|()| async { None })))
     }
 }
 
@@ -151,6 +168,10 @@ impl Launcher {
 
     fn counters(&self) -> String {
         to_json(&self.client.counters())
+    }
+
+    fn waiting(&self, py: Python<'_>, timeout: Option<&str>, sinks: Vec<String>) -> PyResult<Waiting> {
+        Waiting::new(py, &self.client, timeout, &sinks)
     }
 
     fn with_local(&self, local: bool) -> Self {
@@ -234,5 +255,5 @@ fn option_shapes() -> HashMap<&'static str, String> {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Client, Executor, Job, JsonStream, Launcher, main, option_shapes};
+    use super::{Client, Executor, Job, JsonStream, Waiting, Launcher, main, option_shapes};
 }

@@ -155,3 +155,28 @@ def test_an_array_takes_files_in_and_out_and_is_counted(ns, tmp_path):
 
     subprocess.run(["towline", "submit", "--name", "kept", "--fetch", "out", "--", "touch", "out"], check=True)
     assert towline.find("kept").fetch(tmp_path / "later") == [tmp_path / "later/out"]
+
+
+@pytest.mark.parametrize("mistake", [{"timeout": "soon"}, {"timeout": -1}, {"sink": "-"}, {"retries": -1}])
+def test_a_mistake_in_how_to_wait_starts_no_job(ns, mistake):
+    with pytest.raises(towline.InvalidInput, match=next(iter(mistake))):
+        towline.run(["true"], name="unborn", **mistake)
+    with pytest.raises(towline.JobNotFound):
+        towline.find("unborn")
+
+
+def test_a_launcher_waits_as_a_job_does(ns, tmp_path):
+    launcher = towline.Launcher(["sh", "-c"], local=True)
+    assert launcher.run(["exit 3"], timeout="5m", check=False, sink=tmp_path / "events").exit_code == 3
+    assert "towline.job.failed" in (tmp_path / "events").read_text()
+
+
+def test_a_forked_child_is_told_why_it_cannot_go_on(ns):
+    script = """
+import os, towline
+towline.aio.Launcher(local=True)
+if os.fork() == 0:
+    towline.run(["true"], local=True)
+os.wait()
+"""
+    assert "spawn" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stderr

@@ -3,10 +3,24 @@
 These calls block, with the GIL released. `towline.aio` has the same for asyncio.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._blocking import Executor, Job, Launcher, find, run, submit
 from ._errors import InvalidInput, JobFailed, JobNotFound, TowlineError, WaitTimeout
 from ._options import JobOptions, Options
 from ._values import KnownTask, Line, Result, Task, TaskEvent
+
+if TYPE_CHECKING:
+    from . import aio as aio
+else:
+
+    def __getattr__(name: str) -> object:
+        # Importing asyncio takes longer than all the rest.
+        if name == "aio":
+            return import_module(".aio", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "Executor",

@@ -1,15 +1,28 @@
 """The blocking interface."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from ._options import Command, JobOptions, Options, to_spec
-from ._shared import BaseExecutor, BaseJob, BaseLauncher, BaseStream, Progress, T, Transform, conclude, find_job
+from ._native import Waiting
+from ._options import Command, Duration, JobOptions, Options, to_spec
+from ._shared import (
+    BaseExecutor,
+    BaseJob,
+    BaseLauncher,
+    BaseStream,
+    Progress,
+    Sinks,
+    T,
+    Transform,
+    conclude,
+    find_job,
+    waiting,
+)
 from ._values import Json, KnownTask, Line, Result, Task, TaskEvent, read_json, read_line, read_task, read_task_event
 
 
@@ -34,17 +47,20 @@ class Job(BaseJob):
 
     def wait(
         self,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         *,
         progress: Progress | None = None,
         check: bool = True,
-        sink: Sequence[str] = (),
+        sink: Sinks = (),
     ) -> Result:
         """Wait for its end, and raise `JobFailed` unless it succeeded or `check` is off.
 
         `progress` gets each new status, and `sink` has URLs for its events.
         """
-        with closing(_Stream(self._wait(timeout, sink), read_json)) as items:
+        return self._wait(waiting(self._native, timeout, sink), progress, check)
+
+    def _wait(self, how: Waiting, progress: Progress | None, check: bool) -> Result:
+        with closing(_Stream(self._native.wait(how), read_json)) as items:
             while (result := conclude(next(items), progress, check)) is None:
                 pass
             return result
@@ -73,9 +89,22 @@ class Launcher(BaseLauncher):
         """Start a job."""
         return Job(self._for_call(local).submit(to_spec(command, options)).result())
 
-    def run(self, command: Command = (), /, *, local: bool | None = None, **options: Unpack[JobOptions]) -> Result:
-        """Start a job and wait for its end. Raise `JobFailed` unless it succeeds."""
-        return self.submit(command, local=local, **options).wait()
+    def run(
+        self,
+        command: Command = (),
+        /,
+        *,
+        local: bool | None = None,
+        timeout: Duration | None = None,
+        progress: Progress | None = None,
+        check: bool = True,
+        sink: Sinks = (),
+        **options: Unpack[JobOptions],
+    ) -> Result:
+        """Start a job and wait for its end, as `submit` and `Job.wait` do."""
+        how = waiting(self._native, timeout, sink)
+        job = self.submit(command, local=local, **options)
+        return job._wait(how, progress, check)
 
     def dry_run(self, command: Command = (), /, *, server: bool = False, **options: Unpack[JobOptions]) -> list[Json]:
         """Give the objects that would be created. With `server`, the cluster checks them too."""
@@ -122,15 +151,15 @@ def run(
     *,
     transform: Transform | None = None,
     local: bool = False,
-    timeout: float | None = None,
+    timeout: Duration | None = None,
     progress: Progress | None = None,
     check: bool = True,
-    sink: Sequence[str] = (),
+    sink: Sinks = (),
     **options: Unpack[Options],
 ) -> Result:
     """Start a job and wait for its end, as `submit` and `Job.wait` do."""
-    job = submit(command, transform=transform, local=local, **options)
-    return job.wait(timeout, progress=progress, check=check, sink=sink)
+    launcher = Launcher(command, transform=transform, local=local, **options)
+    return launcher.run(timeout=timeout, progress=progress, check=check, sink=sink)
 
 
 def find(name: str, /, *, local: bool = False, **options: Unpack[Options]) -> Job:

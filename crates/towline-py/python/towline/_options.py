@@ -7,9 +7,11 @@ from datetime import timedelta
 from typing import Any, TypedDict
 
 from . import _native
+from ._errors import InvalidInput
 
 Text = str | float | timedelta | os.PathLike[str]
 Many = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
+Duration = str | float | timedelta
 Command = Sequence[str | os.PathLike[str]]
 
 SHAPES = _native.option_shapes()
@@ -111,13 +113,20 @@ def to_spec(command: Command, options: Mapping[str, Any]) -> str:
     return json.dumps(spec)
 
 
+def duration_text(value: Duration) -> str:
+    """Write a duration as the command's flags take it."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    return f"{seconds:.3f}s" if isinstance(seconds, int | float) else str(value)
+
+
 def _convert(name: str, value: Any) -> Any:
     if SHAPES[name] == "Text":
-        seconds = value.total_seconds() if isinstance(value, timedelta) else value
-        return f"{seconds:.3f}s" if name in DURATIONS and isinstance(seconds, int | float) else str(value)
+        return duration_text(value) if name in DURATIONS else str(value)
     if SHAPES[name] != "List":
         if not isinstance(value, int):
             raise TypeError(f"{name} takes {'True or False' if SHAPES[name] == 'Switch' else 'a whole number'}")
+        if value < 0:
+            raise InvalidInput(f"{name} cannot be negative")
         return value
     if isinstance(value, Mapping):
         for key in value:

@@ -9,17 +9,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Any, Generic, TypeVar, Unpack
 
 from . import _native
 from ._errors import JobFailed
-from ._options import Command, Options, to_spec
+from ._options import Command, Duration, Options, duration_text, to_spec
 from ._values import Json, KnownTask, Result, Task, read_task
 
 T = TypeVar("T")
 Transform = Callable[[Json], Json | None]
 Progress = Callable[[Json], object]
+Sinks = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 # -P keeps a folder named towline, in the working directory, from being taken for this package.
 ITSELF = [sys.executable, "-P", "-m", "towline"]
@@ -80,9 +80,11 @@ class BaseJob:
     def __repr__(self) -> str:
         return f"<towline job {self.namespace}/{self.name}>"
 
-    def _wait(self, timeout: float | None, sinks: Sequence[str]) -> _native.Stream:
-        limit = None if timeout is None else timedelta(seconds=timeout)
-        return self._native.wait(limit, [sinks] if isinstance(sinks, str) else list(sinks))
+
+def waiting(owner: _native.Job | _native.Launcher, timeout: Duration | None, sink: Sinks) -> _native.Waiting:
+    """Check how to wait, and open the sinks."""
+    sinks = [sink] if isinstance(sink, str | os.PathLike) else sink
+    return owner.waiting(None if timeout is None else duration_text(timeout), [os.fspath(one) for one in sinks])
 
 
 def conclude(item: Json, progress: Progress | None, check: bool) -> Result | None:
