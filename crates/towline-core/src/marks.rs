@@ -34,3 +34,5 @@ pub const HELD: &str = "towline.dev/held";
 pub const SUBMITTER: &str = "towline.dev/submitter";
 /// Annotation: a digest of a supporting object and of who brought it to a service.
 pub const BROUGHT: &str = "towline.dev/brought";
+/// Annotation: the UID of the CronJob that a Job was copied from, and that does not own it.
+pub const CRON_JOB: &str = "towline.dev/cronjob";

@@ -110,6 +110,8 @@ pub enum Reason {
     SendFailed,
     /// The command succeeded, and its outputs could not be brought back.
     FetchFailed,
+    /// The cluster found a queued job's objects wrong.
+    Invalid,
     /// The cluster did not answer.
     Unreachable,
     /// A reason that a later version of Towline gave.

@@ -37,7 +37,8 @@ pub fn upload_path(name: &str) -> Path {
 #[cfg(feature = "aws")]
 fn bucket(place: &str) -> Result<Arc<dyn ObjectStore>, String> {
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let store = object_store::aws::AmazonS3Builder::from_env().with_bucket_name(bucket).build();
+    // Only an endpoint that the user has named with http: is reached without TLS.
+    let store = object_store::aws::AmazonS3Builder::from_env().with_allow_http(true).with_bucket_name(bucket).build();
     Ok(Arc::new(object_store::prefix::PrefixStore::new(store.map_err(|error| error.to_string())?, prefix)))
 }
 

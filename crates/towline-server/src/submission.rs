@@ -78,7 +78,7 @@ impl App {
     pub async fn check(&self, caller: &Principal, id: &str, request: Request, source: Option<Job>) -> Result<Checked> {
         caller.needs(Role::Submit, "submit jobs")?;
         let Request {
-            job: spec,
+            job: mut spec,
             namespace,
             cluster,
             local,
@@ -92,10 +92,7 @@ impl App {
         } = request;
         let namespace = namespace.unwrap_or_else(|| self.default_namespace(caller));
         names::short_name(&namespace).map_err(|error| error.within("namespace"))?;
-        let target = self.target(if local { Some(LOCAL) } else { cluster.as_deref() })?;
-        if target == LOCAL {
-            caller.needs(Role::Admin, "run processes on the service's machine")?;
-        }
+        let mut target = self.target(if local { Some(LOCAL) } else { cluster.as_deref() })?;
         match template {
             Some(_) if !manifests.is_empty() => return Err(Problem::invalid("give a template or manifests, not both")),
             Some(name) => {
@@ -116,6 +113,15 @@ impl App {
             if let (None, Some((kind, name))) = (&source, hosting::parse_name(from)?) {
                 source = self.namesake(JobFilter::named(&namespace, kind, &name), &target).await?;
             }
+        }
+        if let Some(job) = &source {
+            spec.priority = spec.priority.or(job.report.status.priority);
+            if cluster.is_none() && !local {
+                target = self.target(Some(place_of(job)))?;
+            }
+        }
+        if target == LOCAL {
+            caller.needs(Role::Admin, "run processes on the service's machine")?;
         }
         let source = match source {
             Some(job) => Some(Source {
@@ -169,6 +175,11 @@ impl App {
     }
 }
 
+/// Where a copy of `job` runs, unless it says otherwise.
+fn place_of(job: &Job) -> &str {
+    if job.phase == Phase::Queued || job.cluster.is_empty() { &job.target } else { &job.cluster }
+}
+
 impl Request {
     /// Makes this a copy of `job`, in its namespace and on its cluster.
     pub fn copying(mut self, job: &Job) -> Result<Self> {
@@ -179,8 +190,7 @@ impl Request {
         self.job.from = Some(format!("{}/{}", status.kind, status.name));
         self.job.sidecars.get_or_insert_with(|| "wait".to_owned());
         self.namespace = Some(job.namespace.clone());
-        let place = if job.phase == Phase::Queued || job.cluster.is_empty() { &job.target } else { &job.cluster };
-        self.cluster.get_or_insert_with(|| place.clone());
+        self.cluster.get_or_insert_with(|| place_of(job).to_owned());
         Ok(self)
     }
 }

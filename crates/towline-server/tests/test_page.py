@@ -117,3 +117,11 @@ def test_live_output_stays_usable_at_100000_lines_and_a_job_is_cancelled_and_rer
     page.get_by_role("button", name="Rerun").click()
     expect(page.locator("h1 + .state")).to_have_text("succeeded")
     assert job not in page.url
+
+
+def test_a_long_timeline_keeps_its_failures_and_says_what_it_leaves_out(page: Page, service: Service) -> None:
+    service.run("sweep", "[ $TOWLINE_INDEX != 1 ]", array="0-204%20")
+    page.get_by_role("link", name="sweep").click()
+    expect(page.locator(".timeline .state.failed")).to_have_count(1)
+    expect(page.locator(".timeline")).to_contain_text("and 5 more")
+    expect(page.locator("dl")).to_contain_text("Failed tasks1")

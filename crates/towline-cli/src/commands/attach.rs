@@ -23,7 +23,9 @@ pub struct Attach {
 
 impl Attach {
     pub async fn execute(self, session: &Session) -> i32 {
-        let refuse = |error, file| stream::refuse(session, &error, exit::of_lost_sight(&error), Some(&self.name), file);
+        let refuse = |error, file| {
+            stream::refuse(session, &error, exit::of_lost_sight(&error), Some(&self.name), Show::Everything, file)
+        };
         let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
             Ok(file) => file,
             Err(error) => return refuse(error, ResultFile::default()),
@@ -32,7 +34,7 @@ impl Attach {
             let client = session.client().await?;
             Ok((self.sinks.follow(&client)?, [session.find(&client, &self.name).await?]))
         };
-        let (follow, jobs) = match finding.await {
+        let (follow, jobs) = match self.wait.find(finding).await {
             Ok(found) => found,
             Err(error) => return refuse(error, result_file),
         };

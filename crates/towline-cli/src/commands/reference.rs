@@ -10,7 +10,9 @@ fn flag_row(flag: &Arg) -> String {
         .get_value_names()
         .and_then(|names| names.first())
         .filter(|name| flag.get_action().takes_values() && *name != "BOOL");
-    let value = value.map(|name| format!(" {name}")).unwrap_or_default();
+    let value = value
+        .map(|name| if flag.is_require_equals_set() { format!("[={name}]") } else { format!(" {name}") })
+        .unwrap_or_default();
     let short = flag.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
     let spelling = flag.get_long().map_or(value.trim().to_owned(), |long| format!("{short}--{long}{value}"));
     let choices: Vec<_> = flag

@@ -2,6 +2,7 @@
 
 use super::result_file::ResultFile;
 use super::stream::{self, LineFlags, Show, SinkFlags, WaitFlags};
+use crate::cli::Format;
 use crate::console::job::address;
 use crate::exit;
 use crate::job_flags::JobFlags;
@@ -67,17 +68,23 @@ impl Run {
         let objects = client
             .dry_run(spec, if matches!(checker, Checker::Server) { DryRun::Server } else { DryRun::Client })
             .await?;
-        let format = session.global.output.filter(|_| session.is_structured()).or(Some(crate::cli::Format::Yaml));
+        let format = session.global.output.filter(|_| session.is_structured()).or(Some(Format::Yaml));
         let mut text = Vec::new();
-        objects.iter().for_each(|object| crate::console::write_item(&mut text, format, object));
+        for object in &objects {
+            match session.global.output {
+                Some(Format::Name) => text.extend(format!("{}\n", towline_core::manifest::title(object)).bytes()),
+                _ => crate::console::write_item(&mut text, format, object),
+            }
+        }
         session.console.print(text);
         Ok(None)
     }
 
     /// Gives the exit code; as an error if a signal asks to leave at once.
     pub async fn execute(self, session: &Session, signals: &mut Signals) -> Result<i32, i32> {
-        let refuse =
-            |error, file| stream::refuse(session, &error, exit::of_error(&error), self.job.0.name.as_deref(), file);
+        let refuse = |error, file| {
+            stream::refuse(session, &error, exit::of_error(&error), self.job.0.name.as_deref(), Show::Everything, file)
+        };
         let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
             Ok(file) => file,
             Err(error) => return Ok(refuse(error, ResultFile::default())),
@@ -87,7 +94,12 @@ impl Run {
         let started = loop {
             tokio::select! {
                 started = &mut starting => break started,
-                code = signals.next() => if signal.replace(code).is_some() { return Err(code) },
+                code = signals.next() => {
+                    if signal.replace(code).is_some() || self.dry_run.is_some() {
+                        return Err(code);
+                    }
+                    session.console.info("waiting to learn whether the job was created; interrupt again to leave at once");
+                }
             }
         };
         let (jobs, follow) = match started {

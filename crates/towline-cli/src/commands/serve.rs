@@ -3,7 +3,7 @@
 use crate::session::Session;
 use crate::signals::Signals;
 use clap::Args;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use towline::{Error, ErrorKind};
 use towline_server::{Options, Server};
@@ -20,7 +20,7 @@ use tracing_subscriber::prelude::*;
       --database, kept out of the process list")]
 pub struct Serve {
     /// The address and port; port 0 takes any that is free
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8470")]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8470", value_parser = address)]
     listen: SocketAddr,
     /// The certificate chain, as PEM
     #[arg(long, value_name = "PATH", requires = "tls_key")]
@@ -43,6 +43,11 @@ pub struct Serve {
     /// A folder or s3://BUCKET/PREFIX for output and files (default: `logs` in the data folder)
     #[arg(long, value_name = "PLACE")]
     log_store: Option<String>,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("expected an address and a port, such as localhost:8470 or 0.0.0.0:8470")
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -12,7 +12,8 @@ use futures::{FutureExt, Stream, StreamExt, TryFutureExt};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
-use towline::{Client, Error, Follow, JobHandle, JobStatus, Sink, State, Update};
+use towline::{Client, Error, ErrorKind, Follow, JobHandle, JobStatus, Sink, State, Update};
+use towline_core::syntax::duration;
 
 /// Beyond this many, `wait` tells only of their ends.
 const MANY_JOBS: usize = 64;
@@ -61,6 +62,15 @@ impl SinkFlags {
 }
 
 impl WaitFlags {
+    /// Gives up on finding the jobs once `--timeout` has run out.
+    pub async fn find<T>(&self, finding: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let Some(limit) = self.timeout.map(|timeout| timeout.max(Duration::from_secs(1))) else { return finding.await };
+        let late = || {
+            Error::new(ErrorKind::TimedOut, format!("no answer about the job came within {}", duration::brief(limit)))
+        };
+        tokio::time::timeout(limit, finding).await.unwrap_or_else(|_| Err(late()))
+    }
+
     pub fn follow(&self, follow: Follow) -> Follow {
         let follow = if self.no_logs { follow.without_logs() } else { follow };
         self.timeout.into_iter().fold(follow, Follow::timeout)
@@ -221,16 +231,23 @@ pub fn conclude(
 }
 
 /// Reports an error that left no job to follow, also to programs that read the result.
-pub fn refuse(session: &Session, error: &Error, code: i32, name: Option<&str>, result_file: ResultFile) -> i32 {
+pub fn refuse(
+    session: &Session,
+    error: &Error,
+    code: i32,
+    name: Option<&str>,
+    show: Show,
+    result_file: ResultFile,
+) -> i32 {
     session.console.error(error);
     if code == exit::USAGE {
         return code;
     }
     let mut status = JobStatus::default();
     status.name = name.unwrap_or_default().to_owned();
-    status.state = if code == exit::UNKNOWN { State::Pending } else { State::Failed };
+    status.state = if [exit::UNKNOWN, exit::TIMED_OUT].contains(&code) { State::Pending } else { State::Failed };
     (status.exit_code, status.reason) = (Some(code), error.reason());
     (status.message, status.hint) = (Some(error.to_string()), error.hint().map(str::to_owned));
-    print_status(session, &status, Show::Everything);
+    print_status(session, &status, show);
     result_file.write(session, &[status], code)
 }

@@ -21,14 +21,16 @@ pub struct Wait {
 
 impl Wait {
     pub async fn execute(self, session: &Session) -> i32 {
-        let prepared =
-            async { Ok((ResultFile::prepare(self.wait.result_file.as_deref())?, self.jobs(session).await?)) };
-        let (result_file, jobs) = match prepared.await {
-            Ok(prepared) => prepared,
-            Err(error) => {
-                session.console.error(&error);
-                return exit::of_lost_sight(&error);
-            }
+        let name = self.names.first().filter(|_| self.names.len() == 1).map(String::as_str);
+        let refuse =
+            |error, file| stream::refuse(session, &error, exit::of_lost_sight(&error), name, Show::Outcomes, file);
+        let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
+            Ok(file) => file,
+            Err(error) => return refuse(error, ResultFile::default()),
+        };
+        let jobs = match self.wait.find(self.jobs(session)).await {
+            Ok(jobs) => jobs,
+            Err(error) => return refuse(error, result_file),
         };
         result_file.clear();
         let follow = self.wait.follow(Follow::default().quietly());

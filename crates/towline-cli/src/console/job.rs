@@ -77,7 +77,8 @@ impl Console {
             let failures = super::progress::failures(status);
             failures.iter().for_each(|line| self.say(ERROR, "tasks", line));
             self.hint(status.hint.as_deref());
-            let again = format!("run only these again with `towline rerun {} --failed`", status.name);
+            let place = if status.cluster == towline::hosting::LOCAL { " --local" } else { "" };
+            let again = format!("run only these again with `towline rerun {} --failed{place}`", status.name);
             self.hint((!failures.is_empty()).then_some(&again));
         }
         status.warnings.iter().for_each(|warning| self.warn(warning));

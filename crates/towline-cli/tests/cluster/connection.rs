@@ -194,3 +194,21 @@ fn an_expired_token_is_loaded_again_from_its_file_or_plugin() {
         run.finish().exits(5).prints(&numbers(1..=200));
     }
 }
+
+#[test]
+fn a_timeout_covers_looking_for_the_job_and_leaves_no_stale_result() {
+    let mut ns = Namespace::new();
+    let proxy = Proxy::before(&mut ns);
+    ns.set("TOWLINE_REQUEST_TIMEOUT", "1h");
+    proxy.rule(|_| Action::Hang);
+    for command in ["wait", "attach"] {
+        ns.write("result.json", r#"{"exitCode":0}"#);
+        ns.towline(&format!("{command} job --timeout 1s --result-file result.json")).exits(124);
+        assert!(ns.read("result.json").contains(r#""exitCode":124"#));
+    }
+    proxy.log_in(
+        &mut ns,
+        json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "./absent-plugin"}}),
+    );
+    ns.towline("list").exits(1).says("absent-plugin cannot be run");
+}

@@ -103,3 +103,11 @@ fn what_keeps_files_from_moving_is_told_plainly() {
     ns.towline("run --name blind --fetch out -- true").exits(125).says("pods/exec");
     assert!(!ns.has("job/blind"));
 }
+
+#[test]
+fn a_folder_that_was_only_made_to_be_mounted_counts_as_missing() {
+    let ns = Namespace::new();
+    ns.towline("run --fetch /out -- true").exits(125).says("it wrote no /out");
+    ns.towline("run --fetch /out/:empty --fetch /full -- touch /full/a").exits(0);
+    ns.shell("stat -c %a empty full").prints("755\n755\n");
+}

@@ -115,3 +115,16 @@ fn a_store_that_cannot_be_used_or_fills_up_costs_only_a_warning() {
         .prints(&numbers(1..=3))
         .says("are not kept");
 }
+
+#[test]
+fn a_stored_job_goes_by_its_clusters_present_name() {
+    let ns = Namespace::new();
+    ns.towline("run --name early -- true").exits(0);
+    let context = ns.kubeconfig()["current-context"].clone();
+    ns.configure(&format!("cluster = 'eu'\n[clusters.eu]\ncontext = {context}\nregion = 'west'"));
+    for job in [ns.show("early"), ns.towline("list -o json").exits(0).json()] {
+        assert_eq!((&job["cluster"], &job["region"]), (&json!("eu"), &json!("west")));
+    }
+    ns.towline("run --local --name here -- true").exits(0);
+    ns.towline("rerun here").exits(125).says("add --local");
+}

@@ -162,6 +162,29 @@ fn a_copy_of_a_cronjob_has_just_the_changes_named_and_stops_its_sidecar() {
             .prints("1 kept sh\n");
     }
     assert!(!ns.has("pods"));
+    let job = ns.towline("run --from cronjob/nightly --container main -o json -- true").exits(0).result();
+    assert_eq!((&job["succeeded"], &job["failed"], &job["attempts"][0]["exitCode"]), (&json!(1), &json!(0), &json!(0)));
+}
+
+#[test]
+fn a_copy_counts_as_a_run_of_its_cronjob() {
+    let ns = Namespace::new();
+    cron_job(&ns, json!({"containers": [Namespace::container("main", AWAIT_RELEASE)]}), "Forbid");
+    ns.towline("submit --from cronjob/nightly --name mine").exits(0);
+    ns.towline("run --from cronjob/nightly -- true").exits(125).says("its job mine is active");
+    assert_eq!(ns.show("cronjob/nightly")["name"], "mine");
+    ns.release("mine");
+    ns.towline("wait mine").exits(0);
+    ns.towline("run --from cronjob/nightly -- true").exits(0);
+}
+
+#[test]
+fn a_value_that_the_server_cannot_convert_is_bad_input() {
+    let ns = Namespace::new();
+    ns.write("secret.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: plain}, data: {key: not base64!}}");
+    ns.towline("submit -f secret.yaml").exits(2).says("base64").never_says("lost contact");
+    ns.towline("run -f secret.yaml -- true").exits(2).says("no Job or Pod");
+    ns.towline("run --name shown --dry-run -o name -- true").exits(0).prints("job/shown\n");
 }
 
 #[test]

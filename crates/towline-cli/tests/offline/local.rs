@@ -135,3 +135,15 @@ fn the_status_line_keeps_clear_of_the_output_on_a_terminal() {
     let visible: Vec<_> = screen.lines().map(|line| line.rsplit("\r\x1b[K").next().unwrap()).collect();
     assert_eq!(visible[1..3], ["one", "two"], "{screen:?}");
 }
+
+#[test]
+fn it_never_stands_in_for_a_job_of_a_cluster_that_was_named() {
+    let user = User::new();
+    user.write("sub/file", "");
+    user.towline_with("run --local --name here --workdir sub", &["--", "printenv", "PWD"])
+        .exits(0)
+        .prints_part("/sub\n");
+    user.towline("wait here").exits(0).says("is a local job");
+    user.towline("wait here --context absent").exits(123).says("kubeconfig");
+    user.towline("list --kubeconfig absent").exits(1).prints("");
+}

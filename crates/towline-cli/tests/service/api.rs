@@ -148,3 +148,15 @@ fn a_webhook_gets_every_event_signed_and_in_order_across_a_crash() {
         .prints(&format!("{}\n", header("webhook-signature: v1,")));
     service.call(&format!("DELETE /webhooks/{}", webhook["id"].as_str().unwrap())).is(204);
 }
+
+#[test]
+fn a_misspelt_parameter_or_field_is_refused_and_widens_nothing() {
+    let service = Service::stalled("");
+    let id = service.send(ADMIN, "POST /jobs", submission(json!({}))).is(201)["ids"][0].as_str().unwrap().to_owned();
+    service.call("DELETE /jobs?state=queued&dryrun=true").refuses(422, "dryrun");
+    service.call(&format!("POST /jobs/{id}/cancel?dryRun=true")).refuses(422, "dryRun");
+    assert_eq!(service.call(&format!("GET /jobs/{id}")).is(200)["state"], "queued");
+    let token = json!({"name": "ana", "role": "submit", "namespace": ["ml"]});
+    service.send(ADMIN, "POST /tokens", token).refuses(422, "namespace");
+    assert_eq!(texts(service.call("GET /tokens").is(200).as_array().unwrap(), "name"), ["admin"]);
+}

@@ -165,3 +165,19 @@ fn a_service_that_is_not_there_is_told_apart_from_a_refusal() {
     user.write("towline.toml", "service = 'http://127.0.0.1:1'");
     user.towline("list").exits(2).says("may not set service");
 }
+
+#[test]
+fn what_the_cluster_finds_wrong_at_dispatch_is_invalid() {
+    let (ns, service) = (Namespace::new(), Service::on_cluster("", ""));
+    let user = service.member("ana", &ns);
+    let pod = json!({"containers": [Namespace::container("Not_A_Name", "true")]});
+    user.write("job.json", Namespace::job("wrong", pod, json!({})).to_string());
+    assert_eq!(user.towline("run -f job.json -o json").exits(125).result()["reason"], "Invalid");
+}
+
+#[test]
+fn a_database_that_is_not_there_is_named_with_its_cause() {
+    let service = Service::new("--database", "");
+    let line = "serve --local --listen localhost:0 --database postgres://towline@127.0.0.1:1/none";
+    service.operator.towline(line).exits(1).says("onnection refused");
+}

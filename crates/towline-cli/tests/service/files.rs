@@ -46,3 +46,12 @@ fn the_service_holds_the_files_of_a_detached_array() {
     ana.towline("rerun sweep --array 1").exits(0);
     ana.shell("cmp big out/1/big").exits(0);
 }
+
+#[test]
+fn fetching_an_array_again_is_refused_before_anything_is_copied() {
+    as_a_member(|user| {
+        user.towline("run --name twice --array 0-1 --fetch out -- mkdir out; touch out/a").exits(0);
+        user.towline("fetch twice").exits(1).says("out/0 is already there");
+        user.shell("ls -A | grep towline-fetch").exits(1);
+    });
+}

@@ -21,7 +21,7 @@ pub fn unique(prefix: &str) -> String {
 /// Points the user's AWS clients at moto, and at nothing else.
 pub fn use_moto(user: &mut User) -> String {
     let endpoint = needed("TOWLINE_TEST_AWS_ENDPOINT");
-    user.set("AWS_ENDPOINT_URL", &endpoint).set("AWS_METADATA_ENDPOINT", &endpoint).set("AWS_ALLOW_HTTP", "true");
+    user.set("AWS_ENDPOINT_URL", &endpoint).set("AWS_METADATA_ENDPOINT", &endpoint);
     user.set("AWS_ACCESS_KEY_ID", "test").set("AWS_SECRET_ACCESS_KEY", "test");
     user.set("AWS_REGION", "us-east-1").set("AWS_EC2_METADATA_DISABLED", "true");
     endpoint

@@ -120,3 +120,17 @@ fn a_cluster_that_is_down_keeps_its_jobs_and_holds_up_no_other() {
     ana.towline("list --cluster america -o name").prints("there\nanywhere\n");
     ns.kubectl(&format!("--kubeconfig {second} delete namespace {} --wait=false", ns.name));
 }
+
+#[test]
+fn a_copy_keeps_the_cluster_and_priority_of_its_source() {
+    let mut service = Service::new("--kubeconfig down", "");
+    service.operator.configure("[clusters.a]\ncontext = 'down'\n[clusters.b]\ncontext = 'down'");
+    service.start();
+    let user = service.user(ADMIN);
+    user.towline("submit --name first --cluster b --priority 70 -- true").exits(0);
+    user.towline("submit --from job/first --name same").exits(0);
+    user.towline("submit --from job/first --name lower --priority 5").exits(0);
+    assert_eq!(["same", "lower"].map(|name| user.show(name)["priority"].clone()), [70, 5]);
+    assert_eq!(service.metric("jobs_queued{target=\"b\"}"), 3.0);
+    user.towline("run --dry-run=server -- true").exits(125).says("no cluster is up").never_says("trying again");
+}

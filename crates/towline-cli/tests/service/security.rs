@@ -99,7 +99,7 @@ fn local_processes_need_the_flag_and_an_administrator_and_get_a_clean_environmen
     let variables = user.towline_with("run --name first -e MODE=fast", &["--", "env"]).exits(0).stdout;
     let mut names: Vec<_> = variables.lines().map(|line| line.split('=').next().unwrap()).collect();
     names.sort_unstable();
-    assert_eq!(names, ["MODE", "PATH", "TOWLINE_JOB", "TOWLINE_NAMESPACE"]);
+    assert_eq!(names, ["MODE", "PATH", "PWD", "TOWLINE_JOB", "TOWLINE_NAMESPACE"]);
     user.towline("rerun first -e MODE=slow").exits(0).prints_part("MODE=slow");
     for (options, words) in [
         (json!({"env": ["TOWLINE_ADMIN_TOKEN"]}), "KEY=VALUE"),

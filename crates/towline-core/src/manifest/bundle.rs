@@ -106,6 +106,10 @@ impl Bundle {
         if !spec.fetch.is_empty() && job_count > 1 {
             return Err(InputError::new(format!("--fetch cannot bring the outputs of {job_count} jobs to one place")));
         }
+        if job_count == 0 && !spec.command.is_empty() {
+            return Err(InputError::new("the manifests have no Job or Pod to run the command")
+                .hint("to run a CronJob once, apply it, then use --from cronjob/NAME"));
+        }
         if spec.pod == Some(true) {
             return Err(InputError::new("--pod is for a job that options describe; a manifest keeps its kind"));
         }

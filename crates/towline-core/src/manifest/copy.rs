@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 /// Stands in a recipe where a value was left out.
 const NOT_STORED: &str = "towline.dev/not-stored";
+const COMMAND: &str = "-- COMMAND";
 const SHORTEST_TELLING_VALUE: usize = 4;
 const OWN_VARIABLES: [&str; 3] = ["TOWLINE_IMAGE", "TOWLINE_NAMESPACE", "TOWLINE_JOB"];
 
@@ -58,6 +59,9 @@ pub fn copy_of(source: &Value) -> Value {
     retain(&mut copy, "/metadata/annotations", |name| !is_of_one_run(name));
     copy["metadata"]["namespace"] = meta(source, "namespace").into();
     copy["metadata"]["generateName"] = meta(source, "name").into();
+    if kind(source) == "CronJob" {
+        copy["metadata"]["annotations"][marks::CRON_JOB] = meta(source, "uid").into();
+    }
     // Kueue has resumed the source, and must get to admit the copy too.
     if kind(&copy) == "Job" && copy["metadata"]["labels"].get("kueue.x-k8s.io/queue-name").is_some() {
         copy["spec"]["suspend"] = true.into();
@@ -130,7 +134,7 @@ pub fn complete(object: &mut Value, variables: &[(String, String)], own_secret: 
         }
     });
     for_each_container(object, |container| {
-        wanted.extend((container["command"][0] == NOT_STORED).then(|| "-- COMMAND".to_owned()))
+        wanted.extend((container["command"][0] == NOT_STORED).then(|| COMMAND.to_owned()))
     });
     ask_for(&wanted)
 }
@@ -139,6 +143,10 @@ pub fn complete(object: &mut Value, variables: &[(String, String)], own_secret: 
 pub fn ask_for(flags: &[String]) -> Result<(), InputError> {
     match flags {
         [] => Ok(()),
+        [only] if only == COMMAND => {
+            Err(InputError::new("the job's command repeats a variable's value, so it was not stored")
+                .hint(format!("pass {COMMAND}")))
+        }
         flags => Err(InputError::new("the values of the job's variables were not stored, so they are needed again")
             .hint(format!("pass {}", flags.join(" ")))),
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 /// The most that a manifest file may hold, in bytes.
 pub const LARGEST_FILE: u64 = 8 << 20;
+const PARSER_ADVICE: &str = ", set DuplicateKeyPolicy in Options if acceptable";
 const DEEPEST: usize = 100;
 /// These two count what aliases expand to.
 const MOST_NODES: usize = 500_000;
@@ -45,7 +46,7 @@ fn yaml(text: &str) -> Result<Vec<Value>, InputError> {
     // kubectl reads YAML 1.1. A snippet would quote the file, which may hold secrets.
     (options.legacy_octal_numbers, options.with_snippet) = (true, false);
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let message = error.to_string().lines().next().unwrap_or_default().to_owned();
+        let message = error.to_string().lines().next().unwrap_or_default().replace(PARSER_ADVICE, "");
         let is_over_limit = ["budget", "limit", "recursion"].iter().any(|word| message.contains(word));
         match error.location().map(|location| location.line() as usize) {
             _ if is_over_limit => InputError::new(format!(
@@ -96,6 +97,12 @@ mod tests {
             [json!({"a": shared, "b": merged}), json!({"kind": "Job", "apiVersion": "v"})]
         );
         assert_eq!(read("{\n\t\"a\": 1}\n{\"a\": 2}", &[]).unwrap(), [json!({"a": 1}), json!({"a": 2})]);
+    }
+
+    #[test]
+    fn a_repeated_key_is_named_with_its_line() {
+        let message = read("image: a\nimage: b\n", &[]).unwrap_err().message;
+        assert!(message.contains("image") && message.contains("line 2") && !message.contains("Options"), "{message}");
     }
 
     #[test]

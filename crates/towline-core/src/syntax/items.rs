@@ -89,7 +89,9 @@ fn table(whole: &str, delimiter: Option<u8>) -> Result<Items, InputError> {
     let mut rows = Vec::new();
     for record in records.take(MOST_TASKS + 1) {
         let is_stray = |(column, field): &(usize, &str)| {
-            !field.trim().is_empty() && names.get(*column).is_none_or(String::is_empty)
+            // pandas and R number the rows in a first column with no header.
+            let is_row_number = *column == 0 && field.parse::<u64>().is_ok();
+            !field.trim().is_empty() && !is_row_number && names.get(*column).is_none_or(String::is_empty)
         };
         if let Some((column, _)) = record.iter().enumerate().find(is_stray) {
             let line = skipped as u64 + record.position().map_or(0, csv::Position::line);
@@ -140,6 +142,7 @@ mod tests {
             "rate,Model name\n\"0,5\",\"a \"\"b\"\"\nc\"\n1\n",
             "rate;Model name;\n0,5;\"a \"\"b\"\"\nc\";\n;;\n1;;",
             "\nsep=|\n\"rate\"| Model name \n0,5|\"a \"\"b\"\"\nc\"\n\n1|\n",
+            ",rate,Model name\n0,\"0,5\",\"a \"\"b\"\"\nc\"\n1,1,\n",
             "rate\tModel name\n0,5\t\"a \"\"b\"\"\nc\"\n1\t\n",
         ] {
             let Items { names, rows } = Items::parse(text, "sweep.CSV").unwrap();
@@ -162,6 +165,7 @@ mod tests {
             ("a b,a-b\n1,2\n", "same variable"),
             ("1,2\n3,4\n", "seems to be data"),
             ("a,b\n", "no task"),
+            (",b\nname,2\n", "line 2 has a value in column 1"),
         ] {
             let message = Items::parse(text, "x.csv").err().unwrap().message;
             assert!(message.contains(cause), "{message}");

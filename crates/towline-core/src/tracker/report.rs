@@ -60,9 +60,24 @@ impl Tracker {
         status.images.dedup();
         self.add_tasks(&mut status);
         if is_final {
+            self.credit_main_container(&mut status);
             self.add_ending(&mut status, now);
         }
         status
+    }
+
+    /// A pod that was deleted only to stop its sidecars ended as its main container did.
+    fn credit_main_container(&self, status: &mut JobStatus) {
+        let was_stopped = self.meta().is_some_and(|meta| meta.stop.is_some()) && status.state != State::Cancelled;
+        let main_code = self.pods.last().and_then(|pod| pod.view.main_container()?.ending()).map(|ending| ending.code);
+        let Some(last) = status.attempts.last_mut().filter(|last| last.state == State::Cancelled) else { return };
+        if was_stopped && main_code == status.exit_code {
+            (last.state, last.exit_code, last.reason, last.message) =
+                (status.state, main_code, status.reason, status.message.clone());
+            if status.state == State::Succeeded {
+                (status.succeeded, status.failed) = (status.succeeded.max(1), status.failed.saturating_sub(1));
+            }
+        }
     }
 
     fn add_ending(&self, status: &mut JobStatus, now: Timestamp) {

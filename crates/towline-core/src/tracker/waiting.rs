@@ -153,7 +153,7 @@ impl Tracker {
             Some(_) if is_slow => Some(wait(
                 Reason::StartError,
                 with_detail(format!("pod {name} has not started"), detail),
-                "the node keeps trying",
+                start_hint(detail),
             )),
             None if is_slow && self.events_forbidden => Some(remark(format!(
                 "pod {name} has not started: it may be pulling its image, and any other reason is in Events, which you may not read"
@@ -165,6 +165,10 @@ impl Tracker {
 }
 
 const CREATE_IT: &str = "create it in the job's namespace, or correct its name";
+
+fn start_hint(cause: &str) -> &'static str {
+    if mentions(cause, &["oom-killed", "memory limit too low"]) { "raise --memory" } else { "the node keeps trying" }
+}
 
 fn held_by_sidecar(pod: &PodMemo, now: Timestamp) -> Option<(Verdict, Verdict)> {
     let main = pod.view.main_container().filter(|_| !pod.is_disrupted())?;
@@ -181,7 +185,10 @@ fn held_by_sidecar(pod: &PodMemo, now: Timestamp) -> Option<(Verdict, Verdict)> 
         holders.join(", ")
     );
     let verdict = Verdict::new(State::Running, Reason::SidecarRunning, message);
-    Some((verdict.hint("use --sidecars stop, or make it a native sidecar"), container_verdict(main, ending)))
+    Some((
+        verdict.hint("with --sidecars stop, or a native sidecar, a job ends with its main container"),
+        container_verdict(main, ending),
+    ))
 }
 
 fn refused(message: &str) -> Wait {
@@ -271,7 +278,7 @@ fn any_container_wait(container: &ContainerView, warning: &str) -> Option<Wait> 
             hopeless(Reason::CommandNotFound, format!("image {image} has no command of its own"), "give one after --")
         }
         "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
-            wait(Reason::StartError, cannot("started"), "the node keeps trying")
+            wait(Reason::StartError, cannot("started"), start_hint(message))
         }
         "CrashLoopBackOff" => {
             let last = container.previous.as_ref().map(|ending| container_verdict(container, ending))?;

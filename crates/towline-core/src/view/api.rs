@@ -94,7 +94,7 @@ impl From<Metadata> for Meta {
             version: metadata.resource_version.parse().ok(),
             created: metadata.creation_timestamp,
             deleted: metadata.deletion_timestamp.map(|end| end.checked_sub(grace).unwrap_or(end)),
-            owner: controller.map(|owner| owner.uid).or(by_label),
+            owner: controller.map(|owner| owner.uid).or(by_label).or(metadata.annotations.remove(marks::CRON_JOB)),
             runner: metadata.labels.remove(marks::RUNNER),
             // A map that has been emptied keeps half a kilobyte.
             labels: if metadata.labels.is_empty() { Map::new() } else { metadata.labels },

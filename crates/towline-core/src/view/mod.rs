@@ -27,7 +27,7 @@ pub struct Meta {
     pub created: Timestamp,
     /// When its deletion was asked for.
     pub deleted: Option<Timestamp>,
-    /// The UID of the Job that made a pod, or of the CronJob that made a Job.
+    /// The UID of the Job that made a pod, or of the CronJob that a Job is a run of.
     pub owner: Option<String>,
     /// The labels that its user gave it.
     pub labels: BTreeMap<String, String>,

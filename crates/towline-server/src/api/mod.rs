@@ -6,6 +6,7 @@ mod extract;
 mod files;
 mod jobs;
 mod open;
+mod query;
 mod status;
 mod streams;
 mod submit;
@@ -28,11 +29,12 @@ use utoipa_axum::routes;
 
 type Shared = State<Arc<App>>;
 
+const ROOT: &str = "/api/v1";
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                               connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub fn router(app: Arc<App>) -> Router {
-    let guarded = OpenApiRouter::new()
+    let routes = OpenApiRouter::new()
         .routes(routes!(submit::submit, jobs::list, jobs::delete_many))
         .routes(routes!(jobs::get, jobs::delete))
         .routes(routes!(jobs::cancel))
@@ -53,9 +55,12 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(webhooks::list, webhooks::create))
         .routes(routes!(webhooks::delete))
         .routes(routes!(tokens::list, tokens::create))
-        .routes(routes!(tokens::revoke))
+        .routes(routes!(tokens::revoke));
+    let declared = Arc::new(serde_json::json!(routes.get_openapi().paths));
+    let guarded = routes
+        .route_layer(from_fn_with_state(declared, query::refuse_unknown))
         .route_layer(from_fn_with_state(app.clone(), extract::authenticate));
-    let (api, paths) = OpenApiRouter::new().nest("/api/v1", guarded).split_for_parts();
+    let (api, paths) = OpenApiRouter::new().nest(ROOT, guarded).split_for_parts();
     api.merge(open::routes(document::complete(paths)))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")

@@ -94,7 +94,9 @@ async fn take(
         Checker::Client => None,
         Checker::Server => {
             let up = app.places_for(&target).find(|place| app.signals.outage(&place.name).is_none());
-            Some(up.ok_or_else(|| Problem::unavailable("no cluster is up to check the objects"))?.name.as_str())
+            let none =
+                || Problem::unavailable("no cluster is up to check the objects").reason(towline::Reason::Unreachable);
+            Some(up.ok_or_else(none)?.name.as_str())
         }
     };
     let objects = app.host.render(&prepared, judge).await?;

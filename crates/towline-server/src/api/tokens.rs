@@ -8,9 +8,21 @@ use crate::vault;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use towline_core::quoted;
 use utoipa::ToSchema;
+
+/// The token to make. No other field is taken, lest a misspelt one give more rights.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    /// What jobs record as their submitter.
+    name: String,
+    role: Role,
+    /// The namespaces whose jobs it may see and change; none means all.
+    #[serde(default)]
+    namespaces: Vec<String>,
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct NewToken {
@@ -21,14 +33,15 @@ pub struct NewToken {
 }
 
 /// Make a token
-#[utoipa::path(post, path = "/tokens", operation_id = "create_token", request_body = Principal,
+#[utoipa::path(post, path = "/tokens", operation_id = "create_token", request_body = TokenRequest,
     responses((status = 201, body = NewToken, description = "The token")))]
 pub async fn create(
     State(app): Shared,
     caller: Caller,
-    Body(principal, _): Body<Principal>,
+    Body(TokenRequest { name, role, namespaces }, _): Body<TokenRequest>,
 ) -> Result<(StatusCode, Json<NewToken>)> {
     caller.needs(Role::Admin, "make tokens")?;
+    let principal = Principal { name, role, namespaces };
     principal.validate()?;
     let token = vault::new_token();
     let is_a_queue = app.config.queues.iter().any(|queue| queue.principal().name == principal.name);

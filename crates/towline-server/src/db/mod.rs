@@ -19,7 +19,8 @@ pub use progress::SegmentRow;
 pub use webhooks::{Delivery, WebhookRow};
 
 use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyPool, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Transaction};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
@@ -88,7 +89,14 @@ impl Database {
     }
 
     pub async fn postgres(url: &str) -> Result<Self> {
-        let writer = pool(url, 10, POSTGRES_SETUP).await?;
+        let writer = match pool(url, 10, POSTGRES_SETUP).await {
+            // A pool does not say why its tries failed, and one more by itself does.
+            Err(sqlx::Error::PoolTimedOut) => {
+                let tried = tokio::time::timeout(Duration::from_secs(2), AnyConnection::connect(url)).await;
+                return Err(tried.ok().and_then(Result::err).unwrap_or(sqlx::Error::Io(ErrorKind::TimedOut.into())));
+            }
+            opened => opened?,
+        };
         Self { reader: writer.clone(), writer, is_postgres: true }.migrated().await
     }
 

@@ -6,6 +6,7 @@ import {
 import { logView } from "./log.js";
 
 const MOST_ATTEMPTS = 200;
+const MOST_INDEXES = 50;
 
 function explanation(job) {
   const lines = [job.message, job.hint && `Hint: ${job.hint}`, ...(job.warnings ?? [])].filter(Boolean);
@@ -25,6 +26,7 @@ function facts(job) {
     Duration: duration(job),
     "Exit code": job.exitCode,
     Done: job.completions > 1 ? `${job.succeeded} of ${job.completions}` : undefined,
+    "Failed tasks": job.failedIndexes?.slice(0, MOST_INDEXES).join(", ").concat(job.failedIndexes[MOST_INDEXES] ? ", …" : ""),
     Images: job.images.join(", "),
     Labels: Object.entries(job.labels).map((pair) => pair.join("=")).join(", "),
   };
@@ -48,7 +50,11 @@ function timeline(job, lives) {
   const left = job.history.find((change) => change.state !== "queued");
   const attempt = ({ pod, state, index, reason, exitCode, node }) =>
     row(pod, state, [index !== undefined && `task ${index}`, reason, exitCode && `exit ${exitCode}`, node], lives.get(pod));
-  const rows = job.attempts.slice(-MOST_ATTEMPTS).map(attempt);
+  const failuresLast = job.attempts.toSorted((a, b) => (a.state === "failed") - (b.state === "failed"));
+  const shown = new Set(failuresLast.slice(-MOST_ATTEMPTS));
+  const rows = job.attempts.filter((one) => shown.has(one)).map(attempt);
+  const omitted = job.attempts.length - shown.size;
+  if (omitted > 0) rows.push([`and ${omitted} more`, "", "towline show lists them all", "", ""]);
   const wait = row("in the queue", "queued", [], { from: start, to: left && Date.parse(left.at) });
   const panel = table(["Attempt", "State", "Details", "Time", ""], [wait, ...rows]);
   panel.classList.add("timeline");

@@ -29,7 +29,8 @@ fn is_passing(error: &Error) -> bool {
 }
 
 fn failure(error: &Error) -> Verdict {
-    let verdict = Verdict::failed(error.reason().unwrap_or(Reason::Forbidden), error.to_string());
+    let by_kind = if error.kind() == ErrorKind::Invalid { Reason::Invalid } else { Reason::Forbidden };
+    let verdict = Verdict::failed(error.reason().unwrap_or(by_kind), error.to_string());
     error.hint().into_iter().fold(verdict, Verdict::hint)
 }
 

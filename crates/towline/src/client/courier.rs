@@ -46,9 +46,10 @@ impl JobHandle {
             Landing::new(self.service.fetches(&self.job).await?, folder.as_ref(), overwrite).ok_or_else(|| {
                 missing("it has no outputs".into()).with_hint("only a job that was started with --fetch keeps any")
             })?;
-        if self.status().await?.tasks.is_none() {
-            landing.check(None).map_err(|error| Error::from(error).with_kind(ErrorKind::Refused))?;
-        }
+        let status = self.status().await?;
+        let indexes: Option<Vec<_>> =
+            status.tasks.map(|_| status.attempts.iter().filter_map(|attempt| attempt.index).collect());
+        landing.check(indexes.as_deref()).map_err(|error| Error::from(error).with_kind(ErrorKind::Refused))?;
         let courier =
             Courier::start(self.service.clone(), self.job.clone(), Errands { parcel: None, landing: Some(landing) });
         let outcome = self.wait_with(Follow::default().quietly(), |_| {}).await?;

@@ -123,8 +123,7 @@ impl Embedded {
     }
 
     pub(super) async fn examine(&self) -> Result<Vec<Check>> {
-        let is_narrowed =
-            ["cluster", "context", "kubeconfig", "local"].iter().any(|field| self.settings.is_flag(field));
+        let is_narrowed = self.settings.names_a_cluster() || self.settings.is_flag("local");
         let clusters = self.candidates(!is_narrowed)?;
         let one = |cluster: Cluster| async move {
             match self.connect(&cluster).await {

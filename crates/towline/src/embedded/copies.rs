@@ -40,7 +40,14 @@ impl Embedded {
                 ),
             )
         };
-        let record = self.newest_record(backend.home(), name).await.ok_or_else(|| missing(""))?;
+        let Some(record) = self.newest_record(backend.home(), name).await else {
+            let is_local = self.newest_record(self.local.home(), name).await.is_some();
+            return Err(if is_local {
+                missing("").with_hint("there is a local job of that name: add --local")
+            } else {
+                missing("")
+            });
+        };
         let recipe = record
             .origin
             .recipe

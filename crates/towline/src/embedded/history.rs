@@ -21,6 +21,12 @@ fn is_from(home: &Home, record: &Record) -> bool {
         || (is_namesake && ![&record.address, &home.address].contains(&&crate::local::ADDRESS.to_owned()))
 }
 
+/// The cluster may have had another name or region when the status was stored.
+fn named_as_now(home: &Home, mut status: JobStatus) -> JobStatus {
+    (status.cluster, status.region) = (home.cluster.clone(), home.region.clone());
+    status
+}
+
 impl Embedded {
     pub(super) async fn newest_record(&self, home: &Home, name: &JobName) -> Option<Record> {
         let JobName::Of(kind, name) = name else { return None };
@@ -82,6 +88,7 @@ impl Embedded {
         let failure = match answers.into_iter().next() {
             None => return self.find_in(&*self.local, name).await,
             Some(Ok(found)) => return Ok(found),
+            Some(Err(error)) if self.settings.names_a_cluster() => return Err(error),
             Some(Err(error)) => error,
         };
         match self.local.find(name).await {
@@ -96,7 +103,7 @@ impl Embedded {
 
     /// With no kubeconfig at all, the jobs that there are to list are the local ones.
     pub(super) async fn local_instead(&self, error: Error, options: &ListOptions) -> Result<Arc<dyn Backend>> {
-        if !self.local.list(options).await.is_ok_and(|jobs| !jobs.is_empty()) {
+        if self.settings.names_a_cluster() || !self.local.list(options).await.is_ok_and(|jobs| !jobs.is_empty()) {
             return Err(error);
         }
         self.settings.notices.info("no cluster is set up, so these are the local jobs");
@@ -107,7 +114,7 @@ impl Embedded {
     pub(super) async fn look_at(&self, backend: &dyn Backend, job: &JobRef) -> Result<Report> {
         let record = self.store.record(&job.uid).await;
         if let Some(record) = record.as_ref().filter(|record| record.status.state.is_final()) {
-            return Ok(Report { status: record.status.clone(), standstill: None });
+            return Ok(Report { status: named_as_now(backend.home(), record.status.clone()), standstill: None });
         }
         let mut tracker = Tracker::new(job.clone(), &self.store.saved(&job.uid).unwrap_or_default());
         if tracker.result().is_none() {
@@ -146,8 +153,8 @@ impl Embedded {
             _ if !is_from(home, &record) => {}
             (None, _) if !options.history => {}
             // An Event that told of an eviction lasts an hour; the stored outcome lasts.
-            (Some(position), true) => jobs[position] = record.status,
-            (None, true) => jobs.push(record.status),
+            (Some(position), true) => jobs[position] = named_as_now(home, record.status),
+            (None, true) => jobs.push(named_as_now(home, record.status)),
             (position, false) => unfinished.push((position, JobRef::from(&record.status))),
         };
         match self.store.visit_records((!options.all_namespaces).then_some(&home.namespace), join).await {

@@ -70,7 +70,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
 fn transport_failure(error: &kube::Error) -> Failure {
     let text = with_causes(error);
     if matches!(error, kube::Error::Auth(_)) || text.contains("auth exec") {
-        return credentials_failure(&text);
+        return credentials_failure(&text, None);
     }
     let root = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source()).last();
     let cause = root.map_or(text.clone(), |root| root.to_string());
@@ -84,14 +84,20 @@ fn transport_failure(error: &kube::Error) -> Failure {
 }
 
 /// The report of a failed exec plugin goes on to give its environment and output, which may be secret.
-fn credentials_failure(text: &str) -> Failure {
-    Failure::Credentials(match text.split_once("auth exec command") {
-        Some((_, rest)) => {
-            let status = rest.split("failed with status ").nth(1).and_then(|status| status.split(": Output").next());
-            format!("the kubeconfig's exec plugin failed ({})", status.unwrap_or("no status"))
-        }
-        None => text.lines().next().unwrap_or_default().to_owned(),
-    })
+fn credentials_failure(text: &str, command: Option<&str>) -> Failure {
+    let plugin = format!("the kubeconfig's exec plugin{}", command.map(|name| format!(" {name}")).unwrap_or_default());
+    let first_line = text.lines().next().unwrap_or_default();
+    Failure::Credentials(
+        match (text.split_once("auth exec command"), first_line.split_once("unable to run auth exec: ")) {
+            (Some((_, rest)), _) => {
+                let status =
+                    rest.split("failed with status ").nth(1).and_then(|status| status.split(": Output").next());
+                format!("{plugin} failed ({})", status.unwrap_or("no status"))
+            }
+            (None, Some((_, cause))) => format!("{plugin} cannot be run: {cause}"),
+            (None, None) => first_line.to_owned(),
+        },
+    )
 }
 
 impl Api {
@@ -119,6 +125,7 @@ impl Api {
         let (mut config, _) = self.source.load().await.map_err(|error| Failure::Credentials(error.to_string()))?;
         config.default_retry = false;
         config.connect_timeout = Some(self.timeouts.connect);
+        let command = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
         // Building runs the exec plugin, which may wait for a login in a browser.
         let built = match config.auth_info.exec {
             Some(_) => tokio::task::spawn_blocking(|| kube::Client::try_from(config))
@@ -126,7 +133,7 @@ impl Api {
                 .map_err(|error| Failure::Credentials(error.to_string()))?,
             None => kube::Client::try_from(config),
         };
-        let client = built.map_err(|error| credentials_failure(&with_causes(&error)))?;
+        let client = built.map_err(|error| credentials_failure(&with_causes(&error), command.as_deref()))?;
         *slot = (slot.0 + 1, Some(client.clone()));
         Ok((slot.0, client))
     }
@@ -226,6 +233,12 @@ impl Api {
         if let Some((_, cause)) = message.split_once("failed to create typed patch object") {
             let cause =
                 cause.split_once("): ").map_or(cause, |(_, cause)| cause).split(", got ").next().unwrap_or_default();
+            return Err(Failure::Status { code: 422, message: cause.to_owned(), retry_after: None });
+        }
+        if let Some((_, cause)) = message
+            .split_once(" to proper version: ")
+            .filter(|(start, _)| start.contains("failed to convert new object"))
+        {
             return Err(Failure::Status { code: 422, message: cause.to_owned(), retry_after: None });
         }
         Err(Failure::Status { code, message, retry_after: retry_after.map(Duration::from_secs) })

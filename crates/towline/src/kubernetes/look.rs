@@ -53,14 +53,19 @@ impl Kubernetes {
                 let missing = || {
                     Error::new(ErrorKind::NotFound, format!("there is no cronjob {name:?} in namespace {namespace}"))
                 };
-                let uid = cron_job.ok_or_else(missing)?["metadata"]["uid"].as_str().map(str::to_owned);
-                let all = Request::get(request::collection(Some(namespace), "jobs"));
-                let (jobs, _) = self.api.list::<ApiJob, JobView>(&all, true).await.map_err(failed)?;
-                let own = jobs.into_iter().map(|job| job.meta).filter(|meta| meta.owner == uid);
+                let own = self.runs_of(&cron_job.ok_or_else(missing)?).await.map_err(failed)?.map(|job| job.meta);
                 own.max_by_key(|meta| (meta.created, meta.name.clone())).map(|meta| (Kind::Job, meta))
             }
         };
         Ok(found.map(|(kind, meta)| self.home.job(kind, &meta.namespace, &meta.name, &meta.uid)))
+    }
+
+    /// A CronJob's own Jobs, and the copies of it.
+    pub(super) async fn runs_of(&self, cron_job: &Value) -> Result<impl Iterator<Item = JobView> + use<>, Failure> {
+        let uid = cron_job["metadata"]["uid"].as_str().map(str::to_owned);
+        let all = Request::get(request::collection(Some(&self.home.namespace), "jobs"));
+        let (jobs, _) = self.api.list::<ApiJob, JobView>(&all, true).await?;
+        Ok(jobs.into_iter().filter(move |job| job.meta.owner == uid))
     }
 
     pub(super) async fn meta_of(

@@ -24,12 +24,13 @@ const MISSING: i32 = 3;
 /// Takes a part, and prints its digest. Only [`ACCEPT`] lets the pod use it.
 const RECEIVE: &str = r#"cd /.towline/parts && head -c "$2" >"$1.new" && sha256sum <"$1.new" >&2"#;
 const ACCEPT: &str = r#"cd /.towline/parts && { [ ! -e "$1.new" ] || mv "$1.new" "$1"; }"#;
-/// The holder stays while a process has `towline-fetching` in its command line. An empty file from
-/// 1970 is the one that was made to be mounted.
+/// The holder stays while a process has `towline-fetching` in its command line. An empty file or folder
+/// from 1970 is the one that was made to be mounted.
 const ARCHIVE: &str = r#": towline-fetching
 case $1 in /*) path=/.towline-out$1 ;; *) path=/.towline-out${WORKDIR%/}/$1 ;; esac
 path=${path%/.}
 [ -e "$path" ] && [ "$(stat -c %s.%Y "$path")" != 0.0 ] || exit 3
+[ ! -d "$path" ] || [ "$(stat -c %Y "$path")$(ls -A "$path" | head -n 1)" != 0 ] || exit 3
 set -o pipefail
 cd "${path%/*}" && { tar c "./${path##*/}" | tee /dev/fd/3 | sha256sum >&2; } 3>&1"#;
 const RELEASE: &str = "cd /.towline && touch released && echo 1<>bell";

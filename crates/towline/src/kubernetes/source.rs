@@ -4,8 +4,12 @@ use super::Kubernetes;
 use super::request::{self, Failure};
 use crate::backend::JobName;
 use crate::plan::Plan;
-use serde_json::Value;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 use towline_core::cargo::{self, Cargo, Sent, Table, Waybill};
+use towline_core::status::Kind;
+use towline_core::tracker::Tracker;
+use towline_core::view::JobView;
 use towline_core::{manifest, marks, render};
 
 impl Kubernetes {
@@ -17,6 +21,10 @@ impl Kubernetes {
         let Some(mut object) = self.api.get::<Value>(request::object(&self.home.namespace, plural, name)).await? else {
             return Ok(None);
         };
+        if object["spec"]["concurrencyPolicy"] == "Forbid" {
+            // The CronJob's own list lags, and lacks the copies.
+            object["status"]["active"] = json!([{"name": self.active_run(&object).await?}]);
+        }
         let mut references = Vec::new();
         manifest::for_each_variable(&mut object, |variable| {
             references.extend(variable.get("valueFrom").map(|source| source["secretKeyRef"].clone()))
@@ -44,6 +52,18 @@ impl Kubernetes {
             self.fetch_cargo(waybill, &mut plan.context.cargo).await;
         }
         Ok(Some(object))
+    }
+
+    async fn active_run(&self, cron_job: &Value) -> Result<Option<String>, Failure> {
+        for JobView { meta, .. } in self.runs_of(cron_job).await?.filter(|job| job.conclusion().is_none()) {
+            let job = self.home.job(Kind::Job, &meta.namespace, &meta.name, &meta.uid);
+            let mut tracker = Tracker::new(job, &Default::default());
+            self.look_at(&mut tracker).await?;
+            if tracker.into_status(Timestamp::now()).is_some_and(|status| !status.state.is_final()) {
+                return Ok(Some(meta.name));
+            }
+        }
+        Ok(None)
     }
 
     /// Reads what a job's Secret carries, for a copy that was not given it anew.

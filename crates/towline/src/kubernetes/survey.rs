@@ -41,9 +41,9 @@ impl Kubernetes {
         }
     }
 
-    /// Succeeds if the server answers at all.
+    /// Succeeds if the server answers with anything but a failure of its own.
     pub async fn greet(&self) -> Result<()> {
-        self.knock(|_| true).await
+        self.knock(|code| code < 500).await
     }
 
     /// Succeeds if the server is ready, and takes the credentials.

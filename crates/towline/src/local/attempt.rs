@@ -37,7 +37,8 @@ impl Attempt {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
         let (reader, writer) = io::pipe()?;
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).envs(variables.iter().map(|(name, value)| (name, value)));
+        command.args(arguments).current_dir(folder).env("PWD", std::path::absolute(folder)?);
+        command.envs(variables.iter().map(|(name, value)| (name, value)));
         let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok(Self {

@@ -53,6 +53,11 @@ impl Cluster {
 }
 
 impl Settings {
+    /// Whether a flag says which cluster is meant.
+    pub(crate) fn names_a_cluster(&self) -> bool {
+        ["cluster", "context", "kubeconfig"].iter().any(|field| self.is_flag(field))
+    }
+
     fn unnamed_cluster(&self) -> Cluster {
         Cluster { context: self.text("context"), kubeconfig: self.text("kubeconfig"), ..Cluster::default() }
     }

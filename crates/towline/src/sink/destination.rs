@@ -48,6 +48,9 @@ impl Destination {
                 "--sink takes a file's path, or a URL that starts with file:, http:, https: or prefect+http:",
             )
         };
+        if text == "-" {
+            return Err(malformed().with_hint("for events on stdout, use -o json"));
+        }
         let (scheme, rest) = text.split_once("://").unwrap_or(("file", text.strip_prefix("file:").unwrap_or(text)));
         if scheme == "file" {
             return std::path::absolute(rest).ok().filter(|path| !path.is_dir()).map(Self::File).ok_or_else(malformed);

@@ -30,7 +30,10 @@ fn stays_inside(link: &Path, target: &Path) -> bool {
 /// Unpacks into `folder`, which must be new, and gives the names of the entries that it left out.
 pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<PathBuf>> {
     let (mut links, mut left_out) = (HashSet::new(), Vec::new());
-    for entry in tar::Archive::new(source).entries()? {
+    // In a pod folders are open to all, which must not carry over to a machine that others use.
+    let (mut archive, mask) = (tar::Archive::new(source), if trust == Trust::Foreign { 0o022 } else { 0 });
+    archive.set_mask(mask);
+    for entry in archive.entries()? {
         let mut entry = entry?;
         let (name, kind, target) = (entry.path()?.into_owned(), entry.header().entry_type(), entry.link_name()?);
         let avoids_links = |path: &PathBuf| !path.ancestors().any(|part| links.contains(part));
@@ -48,7 +51,7 @@ pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<
             // A folder that its owner cannot write could be neither filled nor cleared away.
             std::fs::set_permissions(
                 folder.join(path),
-                Permissions::from_mode(entry.header().mode()? & 0o777 | 0o700),
+                Permissions::from_mode(entry.header().mode()? & 0o777 & !mask | 0o700),
             )?;
         } else if kind.is_symlink() {
             links.insert(path);
@@ -90,7 +93,7 @@ mod tests {
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
             header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
             header.set_entry_type(*kind);
-            header.set_mode(0o4755);
+            header.set_mode(0o4777);
             header.set_size(0);
             header.set_cksum();
             archive.append(&header, io::empty()).unwrap();

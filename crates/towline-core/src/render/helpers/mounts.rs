@@ -15,8 +15,8 @@ pub struct Layout {
     pub gives_workdir: bool,
     /// The paths that are mounted from the shared volume, none inside another.
     shared: Vec<String>,
-    /// The paths that must exist before the command starts, and whether each is a folder.
-    created: BTreeMap<String, bool>,
+    /// The paths that must exist before the command starts, each with its letter for the setup script.
+    created: BTreeMap<String, char>,
     /// The main container's own mounts that hold something to fetch.
     borrowed: Vec<Value>,
 }
@@ -70,11 +70,12 @@ impl Layout {
             // Nothing in /tmp is missed, and with all of it shared the path may be a file or a folder.
             if below(&whole, "/tmp").is_some() {
                 shared.push("/tmp".to_owned());
-                created.insert("/tmp".to_owned(), true);
+                created.insert("/tmp".to_owned(), 'd');
             }
             let is_covered = shared.iter().any(|folder| below(&whole, folder).is_some());
             if !is_covered || path.is_folder {
-                created.insert(whole.clone(), !path.looks_like_a_file());
+                let guess = if path.looks_like_a_file() { 'f' } else { 'e' };
+                created.insert(whole.clone(), if path.is_folder { 'd' } else { guess });
             }
             shared.push(whole);
         }
@@ -87,7 +88,7 @@ impl Layout {
 
     /// The arguments that tell the setup script what to create.
     pub fn to_create(&self) -> impl Iterator<Item = String> {
-        self.created.iter().map(|(path, is_folder)| format!("{}:{path}", if *is_folder { 'd' } else { 'f' }))
+        self.created.iter().map(|(path, letter)| format!("{letter}:{path}"))
     }
 
     pub fn mount_in(&self, main: &mut Value) {

@@ -1,4 +1,5 @@
-# Arguments: seconds to wait for a sender, the number of parts, then `d:` or `f:` and a path to create.
+# Arguments: seconds to wait for a sender, the number of parts, then paths to create: `d:` a folder,
+# `e:` a folder or `f:` a file that counts as missing until it is written.
 cd /.towline || exit 125
 patience=$1 parts=$2
 shift 2
@@ -40,6 +41,7 @@ prepare() {
     place=/.towline/root${path#?:}
     [ -e "$place" ] || case $path in
       d:*) mkdir -p "$place" ;;
+      e:*) mkdir -p "$place" && touch -d @0 "$place" ;;
       f:*) mkdir -p "${place%/*}" && touch -d @0 "$place" ;;
     esac || return
   done
