@@ -255,5 +255,5 @@ fn option_shapes() -> HashMap<&'static str, String> {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Client, Executor, Job, JsonStream, Waiting, Launcher, main, option_shapes};
+    use super::{Client, Executor, Job, JsonStream, Launcher, Waiting, main, option_shapes};
 }

@@ -96,7 +96,7 @@ impl Tracker {
         let is_calm = !job.suspended && job.meta.deleted.is_none() && self.job.presence == Presence::Present;
         let ended_alone = |pod: &PodMemo| pod.view.is_terminal() && !pod.is_disrupted() && pod.view.reason.is_empty();
         // The controller names the failure a moment before it concludes, and the verdict must hold meanwhile.
-        let fails_otherwise = job.failing.as_ref().is_some_and(|failing| failing.reason != "BackoffLimitExceeded");
+        let fails_otherwise = job.failing.as_deref().is_some_and(|failing| failing.reason != "BackoffLimitExceeded");
         if !is_plain || !is_calm || fails_otherwise || !self.pods.iter().all(ended_alone) {
             return None;
         }
@@ -111,7 +111,7 @@ impl Tracker {
 
     /// The controller goes on counting pods while a Job is being deleted, and may still conclude it.
     fn ended_before_deletion(&self, job: &JobView, conclusion: &Condition) -> bool {
-        let decided = job.failing.as_ref().unwrap_or(conclusion).since;
+        let decided = job.failing.as_deref().unwrap_or(conclusion).since;
         let Some(deleted) = job.meta.deleted.filter(|deleted| *deleted <= decided) else { return true };
         let count = |state| self.pods_that_ended(state);
         match job.complete {
@@ -174,7 +174,7 @@ impl Tracker {
             failures.sort_by_key(|(index, verdict)| (verdict.state != State::Failed, *index));
         }
         // With pods missing, the last one seen is the last attempt only if no retry could have followed it.
-        let decided = job.failing.as_ref().unwrap_or(conclusion).since;
+        let decided = job.failing.as_deref().unwrap_or(conclusion).since;
         let last_end = self.pods.last().and_then(|pod| pod.view.finished());
         let all_seen = self.pods.len() >= job.failed as usize
             || !job.is_single()
@@ -217,5 +217,5 @@ const LOOK_FIRST: &str = "it may have done its work: look before you run it agai
 
 /// Why Towline deleted the object, if it did.
 fn stop_verdict(meta: &Meta) -> Option<Verdict> {
-    meta.stop.clone().filter(|verdict| verdict.state.is_final() && verdict.exit_code.is_some())
+    meta.stop.as_deref().cloned().filter(|verdict| verdict.state.is_final() && verdict.exit_code.is_some())
 }

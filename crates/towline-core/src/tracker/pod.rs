@@ -60,7 +60,7 @@ impl PodMemo {
         let own_failure = |container: &ContainerView| {
             let current = container.ending().filter(|_| !self.is_disrupted());
             let failure = current
-                .or(container.previous.as_ref())
+                .or(container.previous.as_deref())
                 .filter(|ending| ending.code != 0 && ending.finished.is_some())?;
             Some((container.name.clone(), failure.clone())).filter(|_| container.role != Role::Sidecar)
         };

@@ -62,10 +62,10 @@ impl Tracker {
             (ContainerState::Running { since }, 0) => (*since, None),
             (ContainerState::Ended(ending), 0) if ending.started.is_some() => (ending.started?, Some(ending)),
             // Waiting to restart, or lost by the node: the last state tells whether it ran.
-            (_, 0) => (container.previous.as_ref()?.started?, container.previous.as_ref()),
+            (_, 0) => (container.previous.as_deref()?.started?, container.previous.as_deref()),
             (_, _) => {
                 let ending =
-                    container.previous.as_ref().filter(|_| superseded_by == 1 && container.started().is_some());
+                    container.previous.as_deref().filter(|_| superseded_by == 1 && container.started().is_some());
                 (ending.and_then(|ending| ending.started).unwrap_or(pod.view.meta.created), ending)
             }
         };

@@ -34,7 +34,7 @@ fn standings(job: &JobView, attempts: &[Attempt], has_ended: bool) -> BTreeMap<u
     let Some(indexed) = &job.indexed else { return tasks };
     // When a Job is stopped early, Kubernetes also counts the pods that it stops.
     let was_stopped =
-        job.meta.deleted.is_some() || job.failing.as_ref().is_some_and(|why| why.reason != "FailedIndexes");
+        job.meta.deleted.is_some() || job.failing.as_deref().is_some_and(|why| why.reason != "FailedIndexes");
     let has_a_cause = attempts.iter().any(|attempt| attempt.state == State::Failed);
     for (positions, counted) in [(&indexed.failed, Standing::Failed), (&indexed.completed, Standing::Succeeded)] {
         for index in indexed.tasks_at(positions) {

@@ -77,7 +77,7 @@ impl Tracker {
                     Some(_) => return Some(Verdict::plain(state)),
                     None => (Reason::Deleted, "the job is being deleted"),
                 }
-            } else if self.job()?.failing.as_ref()?.reason == "DeadlineExceeded" {
+            } else if self.job()?.failing.as_deref()?.reason == "DeadlineExceeded" {
                 (Reason::DeadlineExceeded, "the job's deadline has passed")
             } else {
                 return None;
@@ -281,7 +281,7 @@ fn any_container_wait(container: &ContainerView, warning: &str) -> Option<Wait> 
             wait(Reason::StartError, cannot("started"), start_hint(message))
         }
         "CrashLoopBackOff" => {
-            let last = container.previous.as_ref().map(|ending| container_verdict(container, ending))?;
+            let last = container.previous.as_deref().map(|ending| container_verdict(container, ending))?;
             let message =
                 format!("{}, and waits to start again", last.message.unwrap_or(format!("container {name} ended")));
             Wait {

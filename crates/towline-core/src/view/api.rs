@@ -111,9 +111,13 @@ impl From<Metadata> for Meta {
     }
 }
 
-fn condition(conditions: &[ApiCondition], kind: &str, status: &str) -> Option<Condition> {
+fn condition(conditions: &[ApiCondition], kind: &str, status: &str) -> Option<Box<Condition>> {
     let found = conditions.iter().find(|condition| condition.r#type == kind && condition.status == status)?;
-    Some(Condition { reason: found.reason.clone(), message: found.message.clone(), since: found.last_transition_time })
+    Some(Box::new(Condition {
+        reason: found.reason.clone(),
+        message: found.message.clone(),
+        since: found.last_transition_time,
+    }))
 }
 
 impl From<ApiJob> for JobView {
@@ -190,7 +194,7 @@ fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus
         memory_limit: spec.resources.limits.remove("memory"),
         restarts: status.restart_count,
         state,
-        previous: status.last_state.terminated.map(Ending::from),
+        previous: status.last_state.terminated.map(|run| Box::new(run.into())),
     }
 }
 

@@ -1,4 +1,6 @@
 //! Small summaries of Jobs, Pods and Events: all that the tracker needs, and no variable's value.
+//!
+//! A process may hold tens of thousands, so what most of them lack is boxed.
 
 mod api;
 
@@ -40,7 +42,7 @@ pub struct Meta {
     /// See [`crate::marks::KEY`].
     pub key: Option<String>,
     /// See [`crate::marks::STOP`].
-    pub stop: Option<Verdict>,
+    pub stop: Option<Box<Verdict>>,
     /// See [`crate::marks::RELATED`].
     pub related: Vec<(String, String)>,
 }
@@ -100,11 +102,11 @@ pub struct JobView {
     /// When the controller started it.
     pub started: Option<Timestamp>,
     /// Its `Complete` condition.
-    pub complete: Option<Condition>,
+    pub complete: Option<Box<Condition>>,
     /// Its `Failed` condition.
-    pub failure: Option<Condition>,
+    pub failure: Option<Box<Condition>>,
     /// Its `FailureTarget` condition, which comes while pods may still run.
-    pub failing: Option<Condition>,
+    pub failing: Option<Box<Condition>>,
 }
 
 /// What an indexed Job says of its tasks, as ranges.
@@ -140,7 +142,7 @@ impl JobView {
 
     /// The condition that Kubernetes ended it with.
     pub fn conclusion(&self) -> Option<&Condition> {
-        self.complete.as_ref().or(self.failure.as_ref())
+        self.complete.as_deref().or(self.failure.as_deref())
     }
 }
 
@@ -178,9 +180,9 @@ pub struct PodView {
     /// The message that goes with it.
     pub message: String,
     /// Its `DisruptionTarget` condition.
-    pub disruption: Option<Condition>,
+    pub disruption: Option<Box<Condition>>,
     /// Why the scheduler has not placed it.
-    pub unscheduled: Option<Condition>,
+    pub unscheduled: Option<Box<Condition>>,
     /// Whether a failed container starts again in the same pod.
     pub restarts_in_place: bool,
     /// The container that its annotation names as the main one.
@@ -227,7 +229,7 @@ impl PodView {
     pub fn started(&self) -> Option<Timestamp> {
         let runs = self
             .own_containers()
-            .flat_map(|container| [container.started(), container.previous.as_ref().and_then(|end| end.started)]);
+            .flat_map(|container| [container.started(), container.previous.as_deref().and_then(|end| end.started)]);
         runs.flatten().min()
     }
 
@@ -269,7 +271,7 @@ pub struct ContainerView {
     /// What it is doing.
     pub state: ContainerState,
     /// How its run before this one ended.
-    pub previous: Option<Ending>,
+    pub previous: Option<Box<Ending>>,
 }
 
 impl ContainerView {

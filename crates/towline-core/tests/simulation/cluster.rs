@@ -54,8 +54,8 @@ impl History {
         Timestamp::from_second(self.now.as_second()).unwrap()
     }
 
-    fn condition(&self, reason: &str) -> Option<Condition> {
-        Some(Condition { reason: reason.into(), message: String::new(), since: self.stamp() })
+    fn condition(&self, reason: &str) -> Option<Box<Condition>> {
+        Some(Box::new(Condition { reason: reason.into(), message: String::new(), since: self.stamp() }))
     }
 
     fn save_job(&mut self, change: fn(JobView) -> Observation) {

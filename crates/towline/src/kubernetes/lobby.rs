@@ -56,7 +56,7 @@ impl Drop for Leftovers {
 }
 
 fn is_calm_job(job: &JobView) -> bool {
-    job.is_single() && job.conclusion().or(job.failing.as_ref()).is_none() && job.meta.deleted.is_none()
+    job.is_single() && job.conclusion().or(job.failing.as_deref()).is_none() && job.meta.deleted.is_none()
 }
 
 fn is_calm_pod(pod: &PodView, with_logs: bool) -> bool {

@@ -158,8 +158,8 @@ pub fn report_unstored_output(recorder: &mut Recorder) {
     }
 }
 
-fn condition(reason: &str) -> Option<Condition> {
-    Some(Condition { reason: reason.to_owned(), message: String::new(), since: Timestamp::now() })
+fn condition(reason: &str) -> Option<Box<Condition>> {
+    Some(Box::new(Condition { reason: reason.to_owned(), message: String::new(), since: Timestamp::now() }))
 }
 
 impl Supervisor {
@@ -207,7 +207,7 @@ impl Supervisor {
                 .map(|text| serde_json::from_slice(&text).unwrap_or_else(|_| Verdict::cancelled()))
         };
         if let Some(verdict) = in_file().or(self.stop.try_recv().ok()) {
-            (self.job.meta.stop, self.job.meta.deleted) = (Some(verdict), Some(Timestamp::now()));
+            (self.job.meta.stop, self.job.meta.deleted) = (Some(Box::new(verdict)), Some(Timestamp::now()));
         } else if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             self.job.failing = condition("DeadlineExceeded");
         } else {
