@@ -17,6 +17,8 @@ use towline_core::syntax::duration;
 
 /// Beyond this many, `wait` tells only of their ends.
 const MANY_JOBS: usize = 64;
+/// Long enough to give up on a cluster that refuses connections, and find the job in the store.
+const SHORTEST_SEARCH: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, Default, Args)]
 #[command(next_help_heading = "Output")]
@@ -64,7 +66,7 @@ impl SinkFlags {
 impl WaitFlags {
     /// Gives up on finding the jobs once `--timeout` has run out.
     pub async fn find<T>(&self, finding: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let Some(limit) = self.timeout.map(|timeout| timeout.max(Duration::from_secs(1))) else { return finding.await };
+        let Some(limit) = self.timeout.map(|timeout| timeout.max(SHORTEST_SEARCH)) else { return finding.await };
         let late = || {
             Error::new(ErrorKind::TimedOut, format!("no answer about the job came within {}", duration::brief(limit)))
         };

@@ -8,7 +8,7 @@ use crate::transfer::{Carried, Errands, Landing};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::watch;
-use towline_core::status::JobStatus;
+use towline_core::status::{JobStatus, last_attempts};
 use towline_core::tracker::JobRef;
 
 pub struct Courier {
@@ -47,8 +47,7 @@ impl JobHandle {
                 missing("it has no outputs".into()).with_hint("only a job that was started with --fetch keeps any")
             })?;
         let status = self.status().await?;
-        let indexes: Option<Vec<_>> =
-            status.tasks.map(|_| status.attempts.iter().filter_map(|attempt| attempt.index).collect());
+        let indexes: Option<Vec<_>> = status.tasks.map(|_| last_attempts(&status).into_keys().flatten().collect());
         landing.check(indexes.as_deref()).map_err(|error| Error::from(error).with_kind(ErrorKind::Refused))?;
         let courier =
             Courier::start(self.service.clone(), self.job.clone(), Errands { parcel: None, landing: Some(landing) });
