@@ -2,7 +2,7 @@
 
 mod support;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard};
 use support::*;
 
@@ -16,6 +16,12 @@ fn fan_out(ns: &Namespace, count: u32, output: &str) -> Running {
     Running::start(ns.example("fan_out").args([&count.to_string(), output, "true"]))
 }
 
+/// What has been watched. A busy server ends a watch that lags, and resuming it makes no further one.
+fn watches(proxy: &Proxy) -> HashSet<String> {
+    let requests = proxy.requests("watch=true");
+    requests.iter().map(|request| request.line.split("watch=true").next().unwrap().to_owned()).collect()
+}
+
 #[test]
 fn many_jobs_share_three_watches_and_cost_about_one_request_each() {
     let (_turn, mut ns) = (alone(), Namespace::new());
@@ -23,7 +29,7 @@ fn many_jobs_share_three_watches_and_cost_about_one_request_each() {
     ns.set("TOWLINE_IDLE_TIMEOUT", "10m").set("TOWLINE_REQUEST_TIMEOUT", "1m");
     let _node = SimulatedNode::serve(&ns, "--together 300 --fail-every 10");
     fan_out(&ns, 300, "skip").finish().exits(0).says("launched: 300, unfinished: 0, failed: 30");
-    assert_eq!((proxy.requests("watch=true").len(), proxy.requests("POST").len()), (3, 300));
+    assert_eq!((watches(&proxy).len(), proxy.requests("POST").len()), (3, 300), "{:#?}", watches(&proxy));
     assert!(proxy.requests("").len() <= 375, "{:#?}", proxy.requests("GET"));
     let failed = ns.towline("list --state failed -o json").exits(0).json_lines();
     assert!(failed.len() == 30 && failed.iter().all(|job| job["exitCode"] == 3), "{failed:?}");
@@ -31,7 +37,7 @@ fn many_jobs_share_three_watches_and_cost_about_one_request_each() {
     // Others' jobs, too, share watches once there are many.
     ns.set("TOWLINE_STATE_DIR", "elsewhere");
     ns.towline("wait -q -l !none --no-logs").exits(3);
-    assert!(proxy.requests("watch=true").len() <= 3 + 20, "{:#?}", proxy.requests("watch=true"));
+    assert!(watches(&proxy).len() <= 3 + 20, "{:#?}", watches(&proxy));
 }
 
 #[test]
