@@ -1,8 +1,6 @@
 //! `towline attach`.
 
-use super::result_file::ResultFile;
 use super::stream::{self, LineFlags, Show, SinkFlags, WaitFlags};
-use crate::exit;
 use crate::session::Session;
 use clap::Args;
 
@@ -23,22 +21,15 @@ pub struct Attach {
 
 impl Attach {
     pub async fn execute(self, session: &Session) -> i32 {
-        let refuse = |error, file| {
-            stream::refuse(session, &error, exit::of_lost_sight(&error), Some(&self.name), Show::Everything, file)
-        };
-        let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
-            Ok(file) => file,
-            Err(error) => return refuse(error, ResultFile::default()),
-        };
         let finding = async {
             let client = session.client().await?;
             Ok((self.sinks.follow(&client)?, [session.find(&client, &self.name).await?]))
         };
-        let (follow, jobs) = match self.wait.find(finding).await {
-            Ok(found) => found,
-            Err(error) => return refuse(error, result_file),
+        let begun = self.wait.begin(session, Some(&self.name), Show::Everything, finding).await;
+        let ((follow, jobs), result_file) = match begun {
+            Ok(begun) => begun,
+            Err(code) => return code,
         };
-        result_file.clear();
         let followed = stream::follow(
             session,
             &jobs,

@@ -64,8 +64,28 @@ impl SinkFlags {
 }
 
 impl WaitFlags {
+    /// Finds the jobs to follow, and readies the result file. A failure is reported, and gives its exit code.
+    pub async fn begin<T>(
+        &self,
+        session: &Session,
+        name: Option<&str>,
+        show: Show,
+        finding: impl Future<Output = Result<T, Error>>,
+    ) -> Result<(T, ResultFile), i32> {
+        let fail = |error, file| refuse(session, &error, exit::of_lost_sight(&error), name, show, file);
+        let result_file =
+            ResultFile::prepare(self.result_file.as_deref()).map_err(|error| fail(error, ResultFile::default()))?;
+        match self.find(finding).await {
+            Ok(found) => {
+                result_file.clear();
+                Ok((found, result_file))
+            }
+            Err(error) => Err(fail(error, result_file)),
+        }
+    }
+
     /// Gives up on finding the jobs once `--timeout` has run out.
-    pub async fn find<T>(&self, finding: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn find<T>(&self, finding: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let Some(limit) = self.timeout.map(|timeout| timeout.max(SHORTEST_SEARCH)) else { return finding.await };
         let late = || {
             Error::new(ErrorKind::TimedOut, format!("no answer about the job came within {}", duration::brief(limit)))

@@ -1,8 +1,6 @@
 //! `towline wait`.
 
-use super::result_file::ResultFile;
 use super::stream::{self, LineFlags, Show, WaitFlags};
-use crate::exit;
 use crate::session::Session;
 use clap::Args;
 use towline::{Error, ErrorKind, Follow, JobHandle, ListOptions};
@@ -22,17 +20,10 @@ pub struct Wait {
 impl Wait {
     pub async fn execute(self, session: &Session) -> i32 {
         let name = self.names.first().filter(|_| self.names.len() == 1).map(String::as_str);
-        let refuse =
-            |error, file| stream::refuse(session, &error, exit::of_lost_sight(&error), name, Show::Outcomes, file);
-        let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
-            Ok(file) => file,
-            Err(error) => return refuse(error, ResultFile::default()),
+        let (jobs, result_file) = match self.wait.begin(session, name, Show::Outcomes, self.jobs(session)).await {
+            Ok(begun) => begun,
+            Err(code) => return code,
         };
-        let jobs = match self.wait.find(self.jobs(session)).await {
-            Ok(jobs) => jobs,
-            Err(error) => return refuse(error, result_file),
-        };
-        result_file.clear();
         let follow = self.wait.follow(Follow::default().quietly());
         let followed = stream::follow(session, &jobs, &follow, LineFlags::default(), Show::Outcomes).await;
         stream::conclude(session, &jobs, followed, Show::Outcomes, result_file)
