@@ -100,6 +100,15 @@ fn credentials_failure(text: &str, command: Option<&str>) -> Failure {
     )
 }
 
+/// Server-side apply reports a wrong field as its own failure, and may quote the value.
+fn mistake_in_manifest(message: &str) -> Option<&str> {
+    if let Some((_, cause)) = message.split_once("failed to create typed patch object") {
+        return cause.split_once("): ").map_or(cause, |(_, cause)| cause).split(", got ").next();
+    }
+    let (start, cause) = message.split_once(" to proper version: ")?;
+    start.contains("failed to convert new object").then_some(cause)
+}
+
 impl Api {
     pub fn new(source: ConfigSource, server: String, timeouts: Timeouts, notices: Notices) -> Self {
         Self {
@@ -229,16 +238,7 @@ impl Api {
             .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |status| status.message);
         let message: String =
             message.trim().chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        // Server-side apply reports a wrong field as its own failure, and quotes the value.
-        if let Some((_, cause)) = message.split_once("failed to create typed patch object") {
-            let cause =
-                cause.split_once("): ").map_or(cause, |(_, cause)| cause).split(", got ").next().unwrap_or_default();
-            return Err(Failure::Status { code: 422, message: cause.to_owned(), retry_after: None });
-        }
-        if let Some((_, cause)) = message
-            .split_once(" to proper version: ")
-            .filter(|(start, _)| start.contains("failed to convert new object"))
-        {
+        if let Some(cause) = mistake_in_manifest(&message) {
             return Err(Failure::Status { code: 422, message: cause.to_owned(), retry_after: None });
         }
         Err(Failure::Status { code, message, retry_after: retry_after.map(Duration::from_secs) })

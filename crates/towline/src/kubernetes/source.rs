@@ -21,7 +21,7 @@ impl Kubernetes {
         let Some(mut object) = self.api.get::<Value>(request::object(&self.home.namespace, plural, name)).await? else {
             return Ok(None);
         };
-        if object["spec"]["concurrencyPolicy"] == "Forbid" {
+        if object["spec"]["concurrencyPolicy"] == "Forbid" && plan.spec.force != Some(true) {
             // The CronJob's own list lags, and lacks the copies.
             object["status"]["active"] = json!([{"name": self.active_run(&object).await?}]);
         }
