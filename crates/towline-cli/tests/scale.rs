@@ -37,7 +37,7 @@ fn many_jobs_share_three_watches_and_cost_about_one_request_each() {
     // Others' jobs, too, share watches once there are many.
     ns.set("TOWLINE_STATE_DIR", "elsewhere");
     ns.towline("wait -q -l !none --no-logs").exits(3);
-    assert!(watches(&proxy).len() <= 3 + 20, "{:#?}", watches(&proxy));
+    assert!(proxy.requests("watch=true").len() <= 3 + 20, "{:#?}", proxy.requests("watch=true"));
 }
 
 #[test]
