@@ -14,6 +14,8 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   # Each of the rest serves only what it names, and can go if nobody needs that.
+  # Dry runs, which fit a job to the namespace's Pod Security level and LimitRanges:
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   # --secret, --send, --each, and what manifests bring:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [create, get, patch]}
   # --fetch, and a large --send:

@@ -2,6 +2,7 @@
 #![no_main]
 
 use serde_json::json;
+use towline_core::JobOptions;
 use towline_core::option::Shape;
 use towline_core::render::{self, Context};
 use towline_core::spec::OPTIONS;
@@ -23,8 +24,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Shape::Count => json!(text.parse::<u32>().unwrap_or(1)),
     };
     let spec = serde_json::from_value(fields).expect("each option takes its shape");
-    if let Ok(name) = render::job_name(&spec, "seed") {
+    if let Ok(options) = JobOptions::parse(&spec) {
+        let name = render::job_name(&options, "seed");
         assert!(names::job_name(&name).is_ok(), "{name}");
-        render::build(&spec, &name, &Context::default()).ok();
+        // A refusal is as good as an object: only a panic is a finding.
+        render::build(&options, &name, &Context::default()).ok();
     }
 });

@@ -1,7 +1,7 @@
 //! Whether a node could take a pod if it were empty. It helps choose a cluster; Kubernetes still schedules.
 
 use crate::manifest::bundle::Bundle;
-use crate::manifest::kind;
+use crate::object::kind;
 use crate::syntax::placement::Requirement;
 use crate::syntax::quantity;
 use serde::Deserialize;
@@ -81,7 +81,8 @@ mod tests {
             "status": {"allocatable": {"cpu": "7900m", "memory": "16Gi", "nvidia.com/gpu": "1"}},
         });
         let fit = |spec: JobSpec| {
-            fits(&build(&spec.image("app").pod(true), "job", &Context::default()).unwrap()["spec"], &node)
+            let options = crate::JobOptions::parse(&spec.image("app").pod(true)).unwrap();
+            fits(&build(&options, "job", &Context::default()).unwrap()["spec"], &node)
         };
         let allowed = || JobSpec::default().tolerate("dedicated=gpu");
         assert!(fit(allowed().cpu("7:99").memory("16Gi").gpu(1).node_selector("zone=a").affinity("cores>4")));

@@ -12,27 +12,35 @@ pub const KEY: &str = "towline.dev/key";
 pub const STOP: &str = "towline.dev/stop";
 /// Annotation: the main container, as kubectl reads it.
 pub const MAIN_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+/// Annotation on a bare Pod: the containers that it was submitted with. A Job has them in its template.
+pub const CONTAINERS: &str = "towline.dev/containers";
 /// The start of the name of a Secret that carries `--secret`.
 pub const SECRET_PREFIX: &str = "towline-env";
 /// Annotation: the caller's own related resources, so that every observer's events have them.
 pub const RELATED: &str = "towline.dev/related";
 /// Annotation: what travels with the job, for `fetch` and `rerun`.
-pub const WAYBILL: &str = "towline.dev/cargo";
+pub const FILES: &str = "towline.dev/cargo";
 /// Annotation on pods: an array's own indexes, where they are not Kubernetes' 0, 1, 2 and so on.
 pub const INDEXES: &str = "towline.dev/indexes";
 /// Annotation on pods: Kubernetes' index, which is a position among those.
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// The start of the name of a Secret that carries `--send` and `--each`.
-pub const CARGO_PREFIX: &str = "towline-cargo";
+pub const FILES_SECRET_PREFIX: &str = "towline-cargo";
 /// The init container that puts a job's files and its task's variables in place.
 pub const SETUP_CONTAINER: &str = "towline-setup";
 /// The container that holds a job's outputs until they are fetched.
 pub const HOLD_CONTAINER: &str = "towline-hold";
+/// The init container that lends its BusyBox to those two, where they run in the job's own image.
+pub const TOOLS_CONTAINER: &str = "towline-tools";
+/// All the containers that Towline adds to a pod.
+pub const HELPERS: [&str; 3] = [TOOLS_CONTAINER, SETUP_CONTAINER, HOLD_CONTAINER];
+/// Label: the queue in which Kueue keeps a job.
+pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 /// Label, and a Pod's scheduling gate: the service that has created the job and not yet released it.
 pub const HELD: &str = "towline.dev/held";
 /// Annotation: who gave the job to a service.
 pub const SUBMITTER: &str = "towline.dev/submitter";
 /// Annotation: a digest of a supporting object and of who brought it to a service.
-pub const BROUGHT: &str = "towline.dev/brought";
+pub const SUPPORT_DIGEST: &str = "towline.dev/brought";
 /// Annotation: the UID of the CronJob that a Job was copied from, and that does not own it.
 pub const CRON_JOB: &str = "towline.dev/cronjob";

@@ -26,6 +26,10 @@ pub struct Source {
     /// Whether these are only the last lines of a pod that failed outside the followed share.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_excerpt: bool,
+    /// Whether the cluster added the container, as a service mesh does its proxy. Its lines come only to a
+    /// caller that names it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_injected: bool,
 }
 
 /// Whether a source is in the followed `share`. That depends only on its index, or else on its name.
@@ -191,6 +195,11 @@ impl std::fmt::Display for Gap {
 }
 
 impl Gap {
+    /// A gap that may be in the output of any of a job's containers.
+    #[doc(hidden)]
+    pub fn of_job(job: &str, from: Timestamp, to: Timestamp, cause: &str) -> Self {
+        Self::new(&Source { job: job.to_owned(), ..Source::default() }, from, to, false, cause)
+    }
     #[doc(hidden)]
     pub fn new(source: &Source, from: Timestamp, to: Timestamp, certain: bool, cause: &str) -> Self {
         let Source { job, pod, container, .. } = source.clone();

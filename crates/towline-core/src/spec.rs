@@ -1,96 +1,173 @@
-//! The job description.
+//! The job description, and the table of its options.
 
-use crate::option::{Definition, Layered, Scope, Shape, job_options};
+use crate::InputError;
+use crate::option::{Definition, Layered, Property, Scope, Shape, job_options, parse_value};
+use crate::syntax::indexes::{self, Array};
+use crate::syntax::paths::Fetch;
+use crate::syntax::placement::{self, Requirement};
+use crate::syntax::quantity::Bounds;
+use crate::syntax::values::{self, EnvSource, Hold, IfExists, OnInterrupt, Pair, SecretKey, Sidecars, Ttl, User};
+use crate::syntax::volume::{self, Volume};
+use crate::syntax::{duration, names};
+use serde_json::Value;
+use std::time::Duration;
 
 job_options! {
     "What" {
-        image: Text, Project, "IMAGE", "The container image";
-        registry: Text, User, "PREFIX", "Put this before an image that names no registry";
-        pull: Text, User, "POLICY", "When to pull the image: Always, IfNotPresent or Never";
-        keep_entrypoint: Switch, User, "", "Pass COMMAND to the image's entrypoint as its arguments";
-        shell: Switch, Call, "", "Run COMMAND as one `/bin/sh -c` string";
-        workdir: Text, User, "PATH", "The folder that COMMAND starts in";
-        pod: Switch, User, "", "Create a bare Pod, with no Job";
-        container: Text, Call, "NAME", "The name of the main container";
+        image: Text, Project, [],
+            "IMAGE", "The container image";
+        registry: Text, User, [Local, AlwaysDefaulted, WithoutJob],
+            "PREFIX", "Put this before an image that names no registry";
+        pull: Text(&'static str = values::pull_policy), User, [],
+            "POLICY", "When to pull the image: Always, IfNotPresent or Never";
+        keep_entrypoint: Switch, User, [],
+            "", "Pass COMMAND to the image's entrypoint as its arguments";
+        shell: Switch, Call, [Local],
+            "", "Run COMMAND as one `/bin/sh -c` string";
+        workdir: Text, User, [Local],
+            "PATH", "The folder that COMMAND starts in";
+        pod: Switch, User, [],
+            "", "Create a bare Pod, with no Job";
+        container: Text(String = values::short_name), Call, [Local, Repeated],
+            "NAME", "The name of the main container";
     }
     "Name" {
-        name: Text, Call, "NAME", "The job's exact name";
-        prefix: Text, User, "TEXT", "The start of the job's name; a unique suffix is added";
-        key: Text, Call, "KEY", "Submitting the same key again gives the same job";
-        if_exists: Text, User, "RULE", "When the name is taken: replace (a finished job; the default), rename, attach or fail";
-        label: List, Project, "K=V", "Label the job and its pods";
-        annotation: List, User, "K=V", "Annotate the job and its pods";
+        name: Text(String = values::job_name), Call, [Local],
+            "NAME", "The job's exact name";
+        prefix: Text, User, [Local],
+            "TEXT", "The start of the job's name; a unique suffix is added";
+        key: Text, Call, [Local],
+            "KEY", "Submitting the same key again gives the same job";
+        if_exists: Text(IfExists = IfExists::parse), User, [Local, Enforced, AlwaysDefaulted],
+            "RULE", "When the name is taken: replace (a finished job; the default), rename, attach or fail";
+        label: List(Pair = values::own_label), Project, [Local, Repeated, WithoutJob],
+            "K=V", "Label the job and its pods";
+        annotation: List(Pair = values::annotation), User, [OnePerLine],
+            "K=V", "Annotate the job and its pods";
     }
     "Environment" {
-        env: List, Project, "K[=V]", "Set a variable; K alone passes on the caller's";
-        env_file: List, User, "PATH", "Set the variables in a file of K=V lines";
-        env_from: List, User, "KIND/NAME", "Set every key of secret/NAME or configmap/NAME";
-        secret_env: List, User, "K=SECRET/KEY", "Set a variable from a key of a Secret";
-        secret: List, User, "K", "Pass on the caller's variable through a Secret that the job owns";
+        env: List, Project, [Local, OnePerLine],
+            "K[=V]", "Set a variable; K alone passes on the caller's";
+        env_file: List, User, [Local, ReadByCaller, Path],
+            "PATH", "Set the variables in a file of K=V lines";
+        env_from: List(EnvSource = EnvSource::parse), User, [],
+            "KIND/NAME", "Set every key of secret/NAME or configmap/NAME";
+        secret_env: List(SecretKey = SecretKey::parse), User, [],
+            "K=SECRET/KEY", "Set a variable from a key of a Secret";
+        secret: List, User, [Local, ReadByCaller],
+            "K", "Pass on the caller's variable through a Secret that the job owns";
     }
     "Resources" {
-        cpu: Text, Project, "REQUEST[:LIMIT]", "CPUs, such as 2, 500m:2 or :2";
-        memory: Text, Project, "REQUEST[:LIMIT]", "Memory, such as 512Mi or 1Gi:4Gi; a request alone is also the limit";
-        disk: Text, Project, "REQUEST[:LIMIT]", "Local disk, such as 10Gi or 1Gi:5Gi";
-        gpu: Count, Project, "N", "NVIDIA GPUs; also tolerates their taint and enlarges /dev/shm";
-        shm_size: Text, Project, "SIZE", "The size of /dev/shm";
+        cpu: Text(Bounds = Bounds::of_cpus), Project, [],
+            "REQUEST[:LIMIT]", "CPUs, such as 2, 500m:2 or :2";
+        memory: Text(Bounds = Bounds::of_bytes), Project, [],
+            "REQUEST[:LIMIT]", "Memory, such as 512Mi or 1Gi:4Gi; a request alone is also the limit";
+        disk: Text(Bounds = Bounds::of_bytes), Project, [],
+            "REQUEST[:LIMIT]", "Local disk, such as 10Gi or 1Gi:5Gi";
+        gpu: Count, Project, [],
+            "N", "NVIDIA GPUs; also tolerates their taint and enlarges /dev/shm";
+        shm_size: Text(String = values::size), Project, [],
+            "SIZE", "The size of /dev/shm";
     }
     "Placement" {
-        node_selector: List, Project, "K=V", "Run only on nodes with this label";
-        affinity: List, Project, "EXPR", "Run only on nodes that match, such as `zone in (a,b)`, `gpu`, `!gpu` or `cores>8`";
-        tolerate: List, Project, "K[=V][:EFFECT]", "Allow nodes with this taint";
-        spot: Switch, Project, "", "Allow the spot nodes of AKS and GKE, and survive disruptions";
-        priority_class: Text, Project, "NAME", "The pods' PriorityClass";
-        priority: Count, User, "0-100", "In a service's queue, higher goes first (default 0)";
-        kueue: Text, Project, "QUEUE", "Wait in this Kueue queue";
+        node_selector: List(Pair = values::label), Project, [],
+            "K=V", "Run only on nodes with this label";
+        affinity: List(Requirement = Requirement::parse), Project, [OnePerLine],
+            "EXPR", "Run only on nodes that match, such as `zone in (a,b)`, `gpu`, `!gpu` or `cores>8`";
+        tolerate: List(Value = placement::toleration), Project, [],
+            "K[=V][:EFFECT]", "Allow nodes with this taint";
+        spot: Switch, Project, [],
+            "", "Allow the spot nodes of AKS and GKE, and survive disruptions";
+        priority_class: Text(String = values::object_name), Project, [],
+            "NAME", "The pods' PriorityClass";
+        priority: Count(u32 = values::priority), User, [AlwaysDefaulted],
+            "0-100", "In a service's queue, higher goes first (default 0)";
+        kueue: Text(String = values::queue_name), Project, [],
+            "QUEUE", "Wait in this Kueue queue";
     }
     "Security" {
-        service_account: Text, User, "NAME", "The pods' service account";
-        cap_add: List, User, "CAPABILITY", "Add a Linux capability";
-        cap_drop: List, User, "CAPABILITY", "Drop a Linux capability, or ALL";
-        user: Text, User, "UID[:GID]", "Run as this user and group";
-        fs_group: Count, User, "GID", "The group that owns mounted volumes";
-        volume: List, User, "KIND[/SOURCE]:PATH[:ro]", "Mount `host//FOLDER`, `empty[/SIZE]`, `configmap/NAME`, `secret/NAME`, `claim/NAME` or `token[/AUDIENCE]`";
-        pull_secret: List, User, "NAME", "A Secret with the registry's credentials";
+        service_account: Text(String = values::object_name), User, [],
+            "NAME", "The pods' service account";
+        restricted: Switch, User, [],
+            "", "Meet the restricted Pod Security Standard, as user 65534 unless the job names one";
+        cap_add: List(Vec<String> = values::capabilities), User, [],
+            "CAPABILITY", "Add a Linux capability";
+        cap_drop: List(Vec<String> = values::capabilities), User, [],
+            "CAPABILITY", "Drop a Linux capability, or ALL";
+        user: Text(User = User::parse), User, [],
+            "UID[:GID]", "Run as this user and group";
+        fs_group: Count, User, [],
+            "GID", "The group that owns mounted volumes";
+        volume: List(Volume = volume::parse), User, [],
+            "KIND[/SOURCE]:PATH[:ro]", "Mount `host//FOLDER`, `empty[/SIZE]`, `configmap/NAME`, `secret/NAME`, `claim/NAME` or `token[/AUDIENCE]`";
+        pull_secret: List(String = values::object_name), User, [],
+            "NAME", "A Secret with the registry's credentials";
     }
     "Lifetime" {
-        retries: Count, Project, "N", "How often to try again after a failure (default 0)";
-        survive_disruptions: Switch, Project, "", "Evictions and preemptions don't use up retries";
-        deadline: Text, Project, "DURATION", "The cluster ends the job after this long, waiting and all attempts included";
-        start_timeout: Text, Project, "DURATION", "End the job if it has not started by then";
-        grace: Text, Project, "DURATION", "The time between SIGTERM and SIGKILL (default 30s)";
-        ttl: Text, Project, "DURATION", "How long the cluster keeps the finished job (default 3d), or never";
-        on_interrupt: Text, Project, "ACTION", "What Ctrl-C does to the job: cancel (the default) or detach";
-        sidecars: Text, Project, "ACTION", "When the main container ends: wait for the others (the default) or stop them";
-        create_namespace: Switch, Project, "", "Create the namespace if it is missing";
+        retries: Count(u32 = values::retries), Project, [Local, Repeated],
+            "N", "How often to try again after a failure (default 0)";
+        survive_disruptions: Switch, Project, [],
+            "", "Evictions and preemptions don't use up retries";
+        deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated],
+            "DURATION", "The cluster ends the job after this long, waiting and all attempts included";
+        start_timeout: Text(Duration = duration::parse), Project, [Local, Enforced, AlwaysDefaulted],
+            "DURATION", "End the job if it has not started by then";
+        grace: Text(u64 = duration::seconds), Project, [Local, Repeated],
+            "DURATION", "The time between SIGTERM and SIGKILL (default 30s)";
+        ttl: Text(Ttl = Ttl::parse), Project, [],
+            "DURATION", "How long the cluster keeps the finished job (default 3d), or never";
+        on_interrupt: Text(OnInterrupt = OnInterrupt::parse), Project, [Local, AlwaysDefaulted],
+            "ACTION", "What Ctrl-C does to the job: cancel (the default) or detach";
+        sidecars: Text(Sidecars = Sidecars::parse), Project, [Enforced, AlwaysDefaulted],
+            "ACTION", "When the main container ends: wait for the others (the default) or stop them";
+        create_namespace: Switch, Project, [Enforced, AlwaysDefaulted, WithoutJob],
+            "", "Create the namespace if it is missing";
     }
     "Many tasks" {
-        array: Text, Call, "INDEXES[%LIMIT]", "Run a task for each index, as TOWLINE_INDEX: 0-99, 1,4,7-9 or 0-100:5; %10 runs ten at once";
-        each: Text, Call, "FILE", "Run a task for each line, as TOWLINE_ITEM, or for each row of a .csv or .tsv, under its headers";
-        task_deadline: Text, Project, "DURATION", "End each attempt of a task after this long";
-        fail_fast: Switch, Project, "", "Stop all tasks once one has failed for good";
-        log_fraction: Text, User, "SHARE", "Follow only this share of the pods, such as 0.1, and the last lines of those that fail";
+        array: Text(Array = indexes::array), Call, [Local, Repeated],
+            "INDEXES[%LIMIT]", "Run a task for each index, as TOWLINE_INDEX: 0-99, 1,4,7-9 or 0-100:5; %10 runs ten at once";
+        each: Text, Call, [Local, ReadByCaller],
+            "FILE", "Run a task for each line, as TOWLINE_ITEM, or for each row of a .csv or .tsv, under its headers";
+        task_deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated],
+            "DURATION", "End each attempt of a task after this long";
+        fail_fast: Switch, Project, [Local, Repeated],
+            "", "Stop all tasks once one has failed for good";
+        log_fraction: Text(f64 = values::share), User, [Enforced, AlwaysDefaulted],
+            "SHARE", "Follow only this share of the pods, such as 0.1, and the last lines of those that fail";
     }
     "Files" {
-        send: List, Call, "PATH[:DEST]", "Put a file or folder in the job before its command starts";
-        fetch: List, Call, "PATH[:DEST]", "Bring a file or folder back when the command ends";
-        hold: Text, Project, "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
-        force: Switch, Call, "", "Let --fetch overwrite files; let --from run beside an active run that its CronJob forbids";
+        send: List, Call, [Local, ReadByCaller],
+            "PATH[:DEST]", "Put a file or folder in the job before its command starts";
+        fetch: List(Fetch = Fetch::parse), Call, [Local, Repeated],
+            "PATH[:DEST]", "Bring a file or folder back when the command ends";
+        hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob],
+            "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
+        force: Switch, Call, [Local],
+            "", "Let --fetch overwrite files; let --from run beside an active run that its CronJob forbids";
     }
     "Pod" {
-        restart_policy: Text, User, "POLICY", "Never (the default) tries again in a new pod, OnFailure in the same one";
-        dns_policy: Text, User, "POLICY", "ClusterFirst, ClusterFirstWithHostNet, Default or None";
-        share_process_namespace: Switch, User, "", "Let the pod's containers see each other's processes";
+        restart_policy: Text(&'static str = values::restart_policy), User, [],
+            "POLICY", "Never (the default) tries again in a new pod, OnFailure in the same one";
+        dns_policy: Text(&'static str = values::dns_policy), User, [],
+            "POLICY", "ClusterFirst, ClusterFirstWithHostNet, Default or None";
+        share_process_namespace: Switch, User, [],
+            "", "Let the pod's containers see each other's processes";
     }
     "Events" {
-        related: List, User, "ROLE=NAME", "Add a related resource to each of the job's events";
+        related: List(Pair = values::related), User, [Local],
+            "ROLE=NAME", "Add a related resource to each of the job's events";
     }
     "Manifests" {
-        filename: List, Call, "PATH", "Run the manifests in a file, in a folder, or on stdin (-)";
-        from: Text, Call, "KIND/NAME", "Run a copy of cronjob/NAME, job/NAME or pod/NAME";
-        set: List, Call, "K=V", "Fill `{{K}}` in the manifests";
-        patch: List, Call, "PATH", "Merge a file into the jobs, as `kubectl patch` does";
-        failed: Switch, Call, "", "In a copy of an array, run only the tasks that did not succeed";
+        filename: List, Call, [ReadByCaller, WithoutJob],
+            "PATH", "Run the manifests in a file, in a folder, or on stdin (-)";
+        from: Text, Call, [Local],
+            "KIND/NAME", "Run a copy of cronjob/NAME, job/NAME or pod/NAME";
+        set: List(Pair = values::placeholder), Call, [ReadByCaller, WithoutJob],
+            "K=V", "Fill `{{K}}` in the manifests";
+        patch: List, Call, [ReadByCaller, WithoutJob],
+            "PATH", "Merge a file into the jobs, as `kubectl patch` does";
+        failed: Switch, Call, [Local],
+            "", "In a copy of an array, run only the tasks that did not succeed";
     }
 }
 
@@ -101,9 +178,48 @@ impl JobSpec {
     }
 }
 
+impl JobOptions {
+    /// Checks every option of `spec`, and completes the image with the registry.
+    pub fn parse(spec: &JobSpec) -> Result<Self, InputError> {
+        let mut options = parse_each(spec)?;
+        if let Some(image) = &options.image {
+            options.image = Some(parse_value("image", image, |image| names::image(image, spec.registry.as_deref()))?);
+        }
+        if options.key.as_deref() == Some("") {
+            return Err(InputError::new("--key is empty"));
+        }
+        if options.command.iter().any(|word| word.contains('\0')) {
+            return Err(InputError::new("COMMAND holds a NUL character, which no program can receive"));
+        }
+        Ok(options)
+    }
+
+    /// The program and the arguments that are run.
+    pub fn argv(&self) -> Result<Vec<String>, InputError> {
+        match self.shell {
+            Some(true) if self.command.is_empty() => Err(InputError::new("--shell needs a COMMAND")),
+            Some(true) => Ok(vec!["/bin/sh".into(), "-c".into(), self.command.join(" ")]),
+            _ => Ok(self.command.clone()),
+        }
+    }
+
+    /// Whether the caller chose the job's name, so that `--if-exists` decides a collision.
+    pub fn has_fixed_name(&self) -> bool {
+        self.name.is_some() || self.key.is_some()
+    }
+
+    /// The flags of the given options that `is_wanted` picks.
+    pub fn flags(&self, is_wanted: impl Fn(&Definition) -> bool) -> Vec<String> {
+        self.given.iter().filter(|option| is_wanted(option)).map(|option| format!("--{}", option.key())).collect()
+    }
+}
+
 /// Leaves the values out, since variables may be secret.
 impl std::fmt::Debug for JobSpec {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("JobSpec").field("options", &options_set(self)).finish_non_exhaustive()
+        formatter
+            .debug_struct("JobSpec")
+            .field("options", &given(self).map(Definition::key).collect::<Vec<_>>())
+            .finish_non_exhaustive()
     }
 }

@@ -228,6 +228,9 @@ pub struct JobStatus {
     pub history: Vec<Transition>,
     /// Each of its pods, oldest first. In the updates of a job that has not ended, only the latest 100.
     pub attempts: Vec<Attempt>,
+    /// The containers that the cluster added, and that kept Kubernetes from ending the job with its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_by: Vec<String>,
     /// What deserves a look, although it did not decide the outcome.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -338,6 +341,12 @@ impl Verdict {
     /// A failure.
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
         Self::new(State::Failed, reason, message)
+    }
+
+    /// The state that `status` has, with its explanation.
+    pub fn of(status: &JobStatus) -> Self {
+        let JobStatus { state, exit_code, reason, message, hint, .. } = status;
+        Self { state: *state, exit_code: *exit_code, reason: *reason, message: message.clone(), hint: hint.clone() }
     }
 
     /// Adds what to try.

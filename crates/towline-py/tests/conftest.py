@@ -6,11 +6,11 @@ import uuid
 
 import pytest
 
-PATIENCE = 180
+HANG_TIMEOUT = 180
 
 
 def wait_until(holds):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + HANG_TIMEOUT
     while not (value := holds()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)

@@ -2,35 +2,25 @@
 //!
 //! Use it through `towline serve`; this crate has no stable interface.
 
-mod acceptance;
-mod access;
-mod api;
 mod app;
-mod blobs;
+mod auth;
 mod config;
+mod crypto;
 mod db;
-mod feed;
+mod error;
+mod http;
 mod jobs;
-mod listener;
-mod metrics;
+mod json;
+mod launch;
+mod log_store;
+mod model;
 mod policy;
-mod problem;
-mod startup;
-mod submission;
-mod template;
-mod vault;
-mod work;
+mod private_files;
+mod server;
+mod stores;
+mod submit;
+mod sync;
 
-pub use startup::{Options, Server};
+mod workers;
 
-use std::os::unix::fs::DirBuilderExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks data that stays valid even if a holder panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn private_folder(path: &std::path::Path) -> std::io::Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
+pub use server::{Options, Server};

@@ -1,5 +1,6 @@
 """The library through a service."""
 
+import subprocess
 from typing import Any
 
 import pytest
@@ -35,6 +36,21 @@ def test_an_executor_follows_and_kills_its_tasks_through_the_service(service: Se
     finally:
         executor.stop()
     assert phases == ["pending", "running", "killed"]
+
+
+def test_a_task_that_the_service_has_purged_is_lost(service: Service) -> None:
+    first = towline.Executor(towline.Launcher())
+    task = first.run(["true"])
+    first.stop()
+    job = service.call("GET", "/jobs")["jobs"][0]
+    subprocess.run(["towline", "delete", "--purge", job["name"]], check=True)
+
+    second = towline.Executor(towline.Launcher())
+    try:
+        assert second.reconcile(towline.KnownTask(task, None, "running")).is_final
+        assert next(event.phase for event in second if event.is_final) == "lost"
+    finally:
+        second.stop()
 
 
 def test_a_transform_hook_runs_here_and_its_result_meets_the_policy(

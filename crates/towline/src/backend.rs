@@ -1,68 +1,133 @@
-//! The seam between the embedded client and the places where jobs run.
+//! What the places that run jobs have in common: a Kubernetes cluster, and this machine.
+//!
+//! A backend starts and stops jobs, and tells what it sees of them. It decides no outcome and writes no
+//! journal: the tracker and `follow` do that, in the same way for every backend.
 
-use crate::client::{DryRun, ListOptions};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::model::{ClusterInfo, DryRun, FollowScope, JobName, ListOptions};
 use crate::plan::Plan;
-use crate::recorder::Recorder;
 use crate::store::Origin;
-use crate::store::frame::Frame;
-use crate::transfer::{Carried, Ended, Errands};
+use crate::transfer::{FinalStatus, TransferPlan, TransferReport};
 use async_trait::async_trait;
-use std::time::Duration;
-use tokio::sync::mpsc;
-use towline_core::render::IfExists;
-use towline_core::status::{JobStatus, Kind, Reason, Verdict};
-use towline_core::syntax::names;
-use towline_core::syntax::route::Fetch;
-use towline_core::tracker::{JobRef, Tracker};
-use towline_core::{InputError, quoted};
+use futures::future::BoxFuture;
+use serde_json::Value;
+use towline_core::cursor::{Delivery, Position};
+use towline_core::output::Source;
+use towline_core::status::{JobStatus, Verdict};
+use towline_core::syntax::paths::Fetch;
+use towline_core::tracker::{JobRef, Observation, PodRuns, Tracker};
 
-/// Where a backend's jobs run.
-#[derive(Debug, Clone)]
-pub struct Home {
-    /// The API server, or `local`.
-    pub address: String,
-    pub cluster: String,
-    pub region: Option<String>,
-    /// The namespace of jobs that name none.
-    pub namespace: String,
+/// A backend emits output in batches of about this size, so that the journal's frames stay small.
+pub const BATCH_BYTES: usize = 256 << 10;
+
+/// A place that runs jobs.
+pub trait Backend: StartJobs + InspectJobs + StopJobs + TransferFiles {}
+
+impl<T: StartJobs + InspectJobs + StopJobs + TransferFiles> Backend for T {}
+
+/// Starts jobs, and copies of earlier ones.
+#[async_trait]
+pub trait StartJobs: Send + Sync {
+    /// The objects that `submit` would create.
+    async fn render(&self, plan: &Plan, dry_run: DryRun) -> Result<Vec<Value>>;
+
+    async fn submit(&self, plan: &Plan) -> Result<Submitted>;
+
+    /// What a copy of the job with this name starts from, if the backend has that job. The values of its
+    /// `--secret`s and its files go into the plan, where they can still be read.
+    async fn read_source(&self, name: &JobName, plan: &mut Plan) -> Result<Option<Value>>;
+
+    /// Makes the plan one for a copy of `source`, which is from [`Self::read_source`] or a stored recipe.
+    fn plan_copy(&self, source: &Value, plan: &mut Plan) -> Result<()>;
 }
 
-impl Home {
-    pub fn job(&self, kind: Kind, namespace: &str, name: &str, uid: &str) -> JobRef {
-        let (cluster, region) = (self.cluster.clone(), self.region.clone());
-        JobRef { cluster, region, namespace: namespace.to_owned(), kind, name: name.to_owned(), uid: uid.to_owned() }
-    }
+/// Looks at jobs once. "Could not ask" is always an error, and never an absence.
+#[async_trait]
+pub trait InspectJobs: Send + Sync {
+    fn info(&self) -> &ClusterInfo;
+
+    /// Where it looks for jobs, in words that can follow "there is no job".
+    fn place(&self) -> String;
+
+    /// The job with this name, if it is there.
+    async fn find(&self, name: &JobName) -> Result<Option<JobRef>>;
+
+    /// Shows the tracker its job as it is now.
+    async fn snapshot(&self, tracker: &mut Tracker) -> Result<()>;
+
+    /// The jobs that match the options' namespace and selector.
+    async fn list(&self, options: &ListOptions) -> Result<Vec<JobStatus>>;
 }
 
-/// A job as a user names it.
-#[derive(Debug, Clone, PartialEq)]
-pub enum JobName {
-    Of(Kind, String),
-    /// The newest Job of a CronJob.
-    NewestOf(String),
+/// Ends jobs and removes them.
+#[async_trait]
+pub trait StopJobs: Send + Sync {
+    /// Orders an unfinished job to end with `verdict`.
+    async fn begin_stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()>;
+
+    /// Waits until nothing runs of a job that was ordered to end.
+    async fn wait_until_stopped(&self, job: &JobRef) -> Result<()>;
+
+    /// Removes what is left of a job that has ended, so that only the store's history has it.
+    async fn delete(&self, job: &JobRef) -> Result<()>;
 }
 
-impl JobName {
-    pub fn parse(text: &str) -> Result<Self, InputError> {
-        let (kind, name) = text.split_once('/').unwrap_or(("job", text));
-        let name = names::object_name(name)?.to_owned();
-        match kind.to_lowercase().trim_end_matches(".batch") {
-            "job" | "jobs" => Ok(Self::Of(Kind::Job, name)),
-            "pod" | "pods" | "po" => Ok(Self::Of(Kind::Pod, name)),
-            "cronjob" | "cronjobs" | "cj" => Ok(Self::NewestOf(name)),
-            _ => Err(InputError::expected(text, "NAME, job/NAME, pod/NAME or cronjob/NAME")),
-        }
-    }
+/// Moves files into jobs and out of them.
+#[async_trait]
+pub trait TransferFiles: Send + Sync {
+    /// Sends and fetches the job's files, until it has ended and all of them have come.
+    async fn transfer(&self, job: &JobRef, plan: TransferPlan, ended: FinalStatus) -> Result<TransferReport>;
+
+    /// What the job keeps to be fetched, with destinations that stay in the caller's folder.
+    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>>;
 }
 
-impl std::fmt::Display for JobName {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Of(kind, name) => write!(formatter, "{} {}", kind.to_string().to_lowercase(), quoted(name)),
-            Self::NewestOf(name) => write!(formatter, "job of cronjob {}", quoted(name)),
-        }
-    }
+/// A backend whose jobs any process can observe, at any time.
+pub trait ObserveJobs: InspectJobs {
+    /// What tells the place that answers now from another at its address, if anything does.
+    fn cluster_id(&self) -> BoxFuture<'_, Option<String>>;
+
+    /// Starts to observe the tracker's job. For a scope that ends at the present, it emits only output.
+    fn observe(&self, tracker: &Tracker, scope: FollowScope) -> Box<dyn Observer + '_>;
+}
+
+/// Emits what happens to one job.
+#[async_trait]
+pub trait Observer: Send {
+    /// Waits for news. It may be dropped and called again at any point.
+    async fn next(&mut self, tracker: &Tracker) -> Result<Emission>;
+
+    /// Starts the requests and log reads that the tracker's last step calls for.
+    /// It says whether all output that there is has been emitted.
+    fn advance(&mut self, step: Step<'_>) -> bool;
+
+    /// Why it cannot see the job at present, if so.
+    fn outage(&self) -> Option<String>;
+}
+
+/// What an observer is told after each step of the tracker.
+pub struct Step<'a> {
+    pub tracker: &'a Tracker,
+    /// The logs of the pods that have changed since it was last told; the first time, of all pods.
+    pub changed_runs: Vec<PodRuns>,
+    /// How far the log with a key has been recorded.
+    pub position_of: &'a dyn Fn(&str) -> Position,
+}
+
+/// News of a job.
+pub enum Emission {
+    Observations(Vec<Observation>),
+    Output(Box<OutputBatch>),
+}
+
+/// The next lines and gaps of one container's run.
+pub struct OutputBatch {
+    pub source: Source,
+    pub deliveries: Vec<Delivery>,
+    /// The log's key, and how far it has been read, if another process could go on from there.
+    pub position: Option<(String, Position)>,
+    /// Set on a log's last batch, to an error if the rest could not be read.
+    pub end: Option<Result<()>>,
 }
 
 /// A job that a submission started, or found to be its own.
@@ -81,116 +146,8 @@ pub struct Submitted {
     /// Every object that it created or changed, as `kind/name`.
     pub resources: Vec<String>,
     pub warnings: Vec<String>,
+    /// How long it waited for room in a quota, which counts towards the start timeout.
+    pub waited: std::time::Duration,
     /// What the submitter is to do for the jobs.
-    pub errands: Option<Errands>,
-}
-
-/// How far to follow a job.
-#[derive(Debug, Clone, Copy)]
-pub struct Reach {
-    /// To the job's end, and not only to the present.
-    pub to_end: bool,
-    pub with_logs: bool,
-    /// The share of its pods whose logs are read in full, if not all.
-    pub log_fraction: Option<f64>,
-    /// The one task whose logs are read, if not all.
-    pub index: Option<u32>,
-}
-
-#[async_trait]
-pub trait Backend: Send + Sync {
-    fn home(&self) -> &Home;
-
-    /// The objects that `submit` would create.
-    async fn render(&self, plan: &Plan, dry_run: DryRun) -> Result<Vec<serde_json::Value>>;
-
-    async fn submit(&self, plan: &Plan) -> Result<Submitted>;
-
-    /// The job with this name, if it is there. "Could not ask" is an error.
-    async fn find(&self, name: &JobName) -> Result<Option<JobRef>>;
-
-    /// The whole object with this name, to copy. The values of its `--secret`s go into the plan.
-    async fn fetch(&self, _name: &JobName, _plan: &mut Plan) -> Result<Option<serde_json::Value>> {
-        Ok(None)
-    }
-
-    /// Shows the tracker the job as it is now.
-    async fn look(&self, tracker: &mut Tracker) -> Result<()>;
-
-    async fn list(&self, options: &ListOptions) -> Result<Vec<JobStatus>>;
-
-    /// Records the job until it is as far as `reach` asks.
-    async fn follow(&self, recorder: &mut Recorder, reach: Reach) -> Result<()>;
-
-    /// Completes once the job needs following, or after `patience`. Keep the result while following.
-    async fn await_activity(&self, _job: &JobRef, _with_logs: bool, _patience: Option<Duration>) -> Box<dyn Send> {
-        Box::new(())
-    }
-
-    /// Sends and fetches the job's files, until it has ended and all of them have come.
-    async fn carry(&self, job: &JobRef, errands: Errands, ended: Ended) -> Result<Carried>;
-
-    /// What the job keeps to be fetched.
-    async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>>;
-
-    /// Orders the job's removal. An unfinished one ends with `verdict`.
-    async fn begin_removal(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()>;
-
-    /// Waits until nothing of the job runs.
-    async fn await_removal(&self, job: &JobRef) -> Result<()>;
-
-    async fn remove(&self, job: &JobRef, verdict: Option<&Verdict>) -> Result<()> {
-        self.begin_removal(job, verdict).await?;
-        self.await_removal(job).await
-    }
-
-    /// The job as the cluster has it.
-    async fn raw_object(&self, _job: &JobRef) -> Option<serde_json::Value> {
-        None
-    }
-
-    /// Whether jobs write their own journals, so that nobody can follow one in its writer's place.
-    fn records_itself(&self) -> bool {
-        false
-    }
-
-    /// The frames that such a job could not store, for its submitter alone.
-    fn take_unstored(&self, _job: &JobRef) -> Option<mpsc::Receiver<Frame>> {
-        None
-    }
-
-    /// The latest Kubernetes Events about the job and its pods, as lines for people.
-    async fn recent_events(&self, _status: &JobStatus) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-}
-
-/// What to do about a job that has the wanted name.
-#[derive(Debug, PartialEq)]
-pub enum Collision {
-    Adopt,
-    Replace,
-    Rename,
-}
-
-/// Applies `--key` and `--if-exists`, for every backend alike.
-pub fn resolve_collision(rule: IfExists, wanted: &Origin, existing: &Origin, status: &JobStatus) -> Result<Collision> {
-    let job = JobName::Of(status.kind, status.name.clone());
-    let is_active = !status.state.is_final();
-    let reason = if is_active { Reason::AlreadyRunning } else { Reason::AlreadyExists };
-    let refuse =
-        |problem: &str, hint: &str| Err(Error::refused(reason, format!("{job} {problem} ({reason})")).with_hint(hint));
-    match rule {
-        _ if wanted.key.is_some() && wanted.key == existing.key => Ok(Collision::Adopt),
-        IfExists::Attach if wanted.work == existing.work => Ok(Collision::Adopt),
-        IfExists::Attach => {
-            refuse("exists, and is not the same work", "follow it with `towline attach`, or choose another name")
-        }
-        IfExists::Fail => refuse("already exists", "choose another name, or delete it first"),
-        IfExists::Replace | IfExists::Rename if !is_active => Ok(Collision::Replace),
-        IfExists::Rename => Ok(Collision::Rename),
-        IfExists::Replace => {
-            refuse("is still active", "wait for it or cancel it; or pass --if-exists attach or --if-exists rename")
-        }
-    }
+    pub transfers: Option<TransferPlan>,
 }

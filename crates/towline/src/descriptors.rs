@@ -21,7 +21,8 @@ pub struct Descriptors {
 
 pub static DESCRIPTORS: LazyLock<Descriptors> = LazyLock::new(|| {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let (current, wanted) = (current.unwrap_or(WANTED), maximum.unwrap_or(WANTED).min(WANTED));
+    let current = current.unwrap_or(WANTED);
+    let wanted = maximum.unwrap_or(WANTED).min(WANTED);
     let is_raised = current < wanted && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
     let limit = if is_raised { wanted } else { current.min(WANTED) } as usize;
     // The rest is for requests, watches, the index, and the program around the library.

@@ -1,6 +1,7 @@
 //! The library's one error type.
 
 use towline_core::InputError;
+use towline_core::lifecycle::collision::Refusal;
 use towline_core::status::Reason;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,6 +57,10 @@ impl Error {
         Self { reason: Some(reason), ..Self::new(ErrorKind::Refused, message) }
     }
 
+    pub(crate) fn name_taken(refusal: Refusal) -> Self {
+        Self::refused(refusal.reason, refusal.message).with_hint(refusal.hint)
+    }
+
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.kind = kind;
         self
@@ -87,3 +92,17 @@ impl From<InputError> for Error {
         Self { hint: error.hint, ..Self::invalid(error.message) }
     }
 }
+
+/// An error with all its causes, each said once.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(|cause| cause.to_string()) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// The error of a caller's own callback.
+pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;

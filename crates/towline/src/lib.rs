@@ -10,46 +10,52 @@
 //! # Ok(()) }
 //! ```
 
-mod archive;
 #[cfg(feature = "aws")]
 mod aws;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod backend;
 mod client;
+mod cloudwatch;
+mod connection;
 mod descriptors;
-mod embedded;
+mod direct;
 mod error;
 mod executor;
 mod files;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
+mod follow;
+
 #[doc(hidden)]
-pub mod hosting;
+pub mod internal;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod kubernetes;
 mod local;
+mod model;
+mod net;
 mod notices;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod plan;
-mod recorder;
 mod remote;
 mod settings;
-mod sink;
+mod sinks;
 mod store;
 mod task;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod transfer;
+mod wire;
 
-pub use client::{CallbackError, JobFailed, Launcher, Outcome, OwnedLine};
-pub use client::{
-    Check, Client, Counters, DryRun, Follow, JobHandle, ListOptions, Listing, Submission, Update, Updates,
-};
-pub use error::{Error, ErrorKind};
+pub use client::{Client, Counters, Follow, JobFailed, JobHandle, Launcher, Outcome, OwnedLine, Submission, Updates};
+pub use error::{CallbackError, Error, ErrorKind};
 pub use executor::{Executor, ExecutorOptions, KnownTask, Phase, Task, TaskEvent};
 #[doc(hidden)]
-pub use local::supervise;
+pub use follow::supervise;
+pub use model::{Check, DryRun, ListOptions, Listing, Stage, Transfer, Update};
+#[doc(hidden)]
+pub use settings::SETTINGS;
 pub use settings::{Setting, Settings, SettingsBuilder};
-pub use sink::Sink;
+pub use sinks::Sink;
 pub use store::{PruneOptions, Pruned};
 pub use towline_core::JobSpec;
 pub use towline_core::event::{Event, EventData};
 pub use towline_core::output::{Gap, Line, Output, Source};
 pub use towline_core::status::{Attempt, JobStatus, Kind, Notice, Reason, State, TaskCounts, Transition};
-pub use transfer::{Stage, Transfer};
-
-#[doc(hidden)]
-pub use settings::SETTINGS;

@@ -1,7 +1,7 @@
 //! Where the words go that concern the whole client, such as an outage, and not one job.
 
+use crate::model::{Stage, Transfer};
 use crate::task::lock;
-use crate::transfer::{Stage, Transfer};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use towline_core::status::Notice;
@@ -9,6 +9,8 @@ use towline_core::status::Notice;
 pub type Listener = Arc<dyn Fn(&Notice) + Send + Sync>;
 pub type TransferListener = Arc<dyn Fn(&Transfer) + Send + Sync>;
 
+/// What follows the warning of an outage.
+pub const RECOVERED: &str = "the cluster answers again";
 /// A transfer is reported each time that it has got this much further.
 const METER_STEP: u64 = 1 << 20;
 
@@ -65,7 +67,13 @@ impl Meter {
 
     pub fn reach(&mut self, done: u64) {
         if std::mem::replace(&mut self.transfer.done, done) / METER_STEP != done / METER_STEP {
-            self.listener.iter().for_each(|listener| listener(&self.transfer));
+            self.report();
+        }
+    }
+
+    fn report(&self) {
+        if let Some(listener) = &self.listener {
+            listener(&self.transfer);
         }
     }
 }
@@ -73,6 +81,6 @@ impl Meter {
 impl Drop for Meter {
     fn drop(&mut self) {
         self.transfer.total = Some(self.transfer.done);
-        self.listener.iter().for_each(|listener| listener(&self.transfer));
+        self.report();
     }
 }

@@ -1,5 +1,6 @@
 //! What a command costs, as the kernel reports it.
 
+use crate::memory::peak_memory;
 use crate::support::*;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -22,20 +23,29 @@ impl Cost {
     }
 }
 
-pub fn cost_of(mut child: Child, start: Instant) -> Cost {
+pub fn cost_of(child: Child, start: Instant) -> Cost {
+    cost_with_code(child, start, 0)
+}
+
+pub fn cost_with_code(mut child: Child, start: Instant, expected: i32) -> Cost {
     let used = child.wait4().unwrap();
     // stern never ends by itself, and is told to.
-    assert!(used.status.code().is_none_or(|code| code == 0), "a measured command failed");
+    assert!(used.status.code().is_none_or(|code| code == expected), "a measured command failed");
     let cpu = (used.rusage.utime + used.rusage.stime).as_secs_f64();
-    Cost { wall: start.elapsed().as_secs_f64(), cpu, memory: used.rusage.maxrss as f64 / MIB }
+    let cost = Cost { wall: start.elapsed().as_secs_f64(), cpu, memory: used.rusage.maxrss as f64 / MIB };
+    assert!(cost.memory > peak_memory(std::process::id()), "the benchmark's own memory hides that of the command");
+    cost
+}
+
+/// The kernel counts a parent's peak memory in its child's, so this first resets the peak to what is in use now.
+pub fn spawn_measured(command: &mut Command) -> Child {
+    std::fs::write("/proc/self/clear_refs", "5").unwrap();
+    command.spawn().unwrap()
 }
 
 pub fn spawn(ns: &Namespace, mut command: Command, output: &str) -> Child {
-    command
-        .stdout(File::create(ns.path(output)).unwrap())
-        .stderr(File::create(ns.path("stderr")).unwrap())
-        .spawn()
-        .unwrap()
+    let file = |name| File::create(ns.path(name)).unwrap();
+    spawn_measured(command.stdout(file(output)).stderr(file("stderr")))
 }
 
 pub fn measure(ns: &Namespace, command: Command, output: &str) -> Cost {

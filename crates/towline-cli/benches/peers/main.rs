@@ -1,13 +1,17 @@
 //! Towline beside its peers, on the same cluster in the same run. `docs/performance.md` has the method.
 
 mod cost;
+mod inputs;
 mod many;
+#[path = "../shared/memory.rs"]
+mod memory;
 mod single;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 /// The largest comes last, since the cluster takes long to clear it away.
-const BENCHMARKS: [(&str, fn()); 8] = [
+const BENCHMARKS: [(&str, fn()); 9] = [
+    ("inputs", inputs::usual_and_tenfold),
     ("job", single::one_job),
     ("logs", single::log_throughput),
     ("memory", single::memory_with_a_paused_consumer),

@@ -73,7 +73,7 @@ pub fn log_throughput() {
 pub fn memory_with_a_paused_consumer() {
     let ns = Namespace::new();
     start_writer(&ns, "big", 6_000_000, 2000);
-    let mut follower = ns.command("logs -f big").stdout(Stdio::piped()).spawn().unwrap();
+    let mut follower = spawn_measured(ns.command("logs -f big").stdout(Stdio::piped()));
     let start = Instant::now();
     ns.release("big");
     while ns.show("big")["state"] == "running" {

@@ -1,8 +1,11 @@
 //! `towline attach`.
 
-use super::stream::{self, LineFlags, Show, SinkFlags, WaitFlags};
+use crate::args::{LineFlags, SinkFlags, WaitFlags};
+use crate::exit;
+use crate::follow::{self, FinalReport, View};
 use crate::session::Session;
 use clap::Args;
+use towline::{Error, Follow, JobHandle};
 
 #[derive(Debug, Args)]
 pub struct Attach {
@@ -20,24 +23,23 @@ pub struct Attach {
 }
 
 impl Attach {
-    pub async fn execute(self, session: &Session) -> i32 {
-        let finding = async {
-            let client = session.client().await?;
-            Ok((self.sinks.follow(&client)?, [session.find(&client, &self.name).await?]))
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let report = FinalReport::prepare(&session.console, &self.wait, View::Everything)?;
+        let (job, options) = match follow::limit_search(self.wait.timeout, self.find_job(session)).await {
+            Ok(found) => found,
+            Err(error) => return Ok(report.fail(Some(&self.name), &error, exit::of_follow_error(&error))),
         };
-        let begun = self.wait.begin(session, Some(&self.name), Show::Everything, finding).await;
-        let ((follow, jobs), result_file) = match begun {
-            Ok(begun) => begun,
-            Err(code) => return code,
-        };
-        let followed = stream::follow(
-            session,
-            &jobs,
-            &self.wait.follow(follow.until_main_ends(self.sidecars.as_deref() == Some("stop"))),
-            self.lines,
-            Show::Everything,
-        )
-        .await;
-        stream::conclude(session, &jobs, followed, Show::Everything, result_file)
+        let jobs = [job];
+        let followed = follow::show_jobs(&session.console, &jobs, &options, self.lines, View::Everything).await;
+        Ok(report.finish(&jobs, followed))
+    }
+
+    /// Gives the job, and the options to follow it with.
+    async fn find_job(&self, session: &Session) -> Result<(JobHandle, Follow), Error> {
+        let client = session.client().await?;
+        let ends_with_main = self.sidecars.as_deref() == Some("stop");
+        let options = self.sinks.follow_options(&client)?.until_main_ends(ends_with_main);
+        let job = session.find_job(&client, &self.name).await?;
+        Ok((job, self.wait.apply_to(options)))
     }
 }

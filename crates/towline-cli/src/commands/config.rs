@@ -1,6 +1,7 @@
 //! `towline config`.
 
-use crate::console::table::{self, optional, row};
+use crate::console::table::{Table, or_empty};
+use crate::exit;
 use crate::session::Session;
 use clap::Args;
 use towline::Error;
@@ -9,14 +10,17 @@ use towline::Error;
 pub struct Config {}
 
 impl Config {
-    pub fn execute(self, session: &Session) -> Result<(), Error> {
+    pub fn execute(self, session: &Session) -> Result<i32, Error> {
         let settings = session.settings()?.describe();
-        if session.is_structured() {
-            settings.iter().for_each(|setting| session.print_item(setting));
+        if session.console.is_structured() {
+            session.console.print_items(&settings);
         } else {
-            let rows = settings.into_iter().map(|setting| vec![setting.key, optional(setting.value), setting.source]);
-            session.console.print(table::render([row(["SETTING", "VALUE", "SOURCE"])].into_iter().chain(rows)));
+            let mut table = Table::with_heading(&["SETTING", "VALUE", "SOURCE"]);
+            for setting in settings {
+                table.add_row(&[setting.key, or_empty(setting.value), setting.source]);
+            }
+            session.console.print(table.render());
         }
-        Ok(())
+        Ok(exit::SUCCESS)
     }
 }

@@ -1,11 +1,10 @@
 //! `towline doctor`.
 
-use crate::cli::Format;
-use crate::console::table::{self, row};
-use crate::console::write_item;
+use crate::console::table::Table;
 use crate::exit;
 use crate::session::Session;
 use clap::Args;
+use std::collections::HashSet;
 use towline::{Check, Error};
 
 #[derive(Debug, Args)]
@@ -17,37 +16,39 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let console = &session.console;
         if self.role {
-            let mut text = Vec::new();
-            write_item(
-                &mut text,
-                session.global.output.filter(|_| session.is_structured()).or(Some(Format::Yaml)),
-                &Check::role(),
-            );
-            session.console.print(text);
-            return Ok(0);
+            console.print_manifest(&Check::role());
+            return Ok(exit::SUCCESS);
         }
-        let checks = session.client().await?.doctor().await?;
-        if session.is_structured() {
-            checks.iter().for_each(|check| session.print_item(check));
+        let client = session.client().await?;
+        let checks = client.doctor().await?;
+        if console.is_structured() {
+            console.print_items(&checks);
         } else {
-            let result = |check: &Check| match (check.is_ok, check.is_required) {
-                (true, _) => "ok",
-                (false, true) => "FAILED",
-                (false, false) => "limited",
-            };
-            let rows = checks.iter().map(|check| row([&check.cluster, &check.name, result(check), &check.detail]));
-            session
-                .console
-                .print(table::render([row(["CLUSTER", "CHECK", "RESULT", "DETAIL"])].into_iter().chain(rows)));
+            console.print(table_of(&checks));
         }
-        let mut failed = checks.iter().filter(|check| check.is_required && !check.is_ok).peekable();
-        let code = if failed.peek().is_some() { exit::FAILURE } else { 0 };
-        session.console.hint(
-            failed
-                .any(|check| check.detail.starts_with("may not"))
-                .then_some("`towline doctor --role` prints a Role to ask your administrator for"),
-        );
-        Ok(code)
+
+        let mut shown = HashSet::new();
+        for hint in checks.iter().filter_map(|check| check.hint.as_deref()) {
+            if shown.insert(hint) {
+                console.hint(hint);
+            }
+        }
+        let has_failed = checks.iter().any(|check| check.is_required && !check.is_ok);
+        Ok(if has_failed { exit::FAILURE } else { exit::SUCCESS })
     }
+}
+
+fn table_of(checks: &[Check]) -> String {
+    let mut table = Table::with_heading(&["CLUSTER", "CHECK", "RESULT", "DETAIL"]);
+    for check in checks {
+        let result = match (check.is_ok, check.is_required) {
+            (true, _) => "ok",
+            (false, true) => "FAILED",
+            (false, false) => "limited",
+        };
+        table.add_row(&[check.cluster.as_str(), &check.name, result, &check.detail]);
+    }
+    table.render()
 }

@@ -1,12 +1,13 @@
 //! `towline events`.
 
-use super::stream::SinkFlags;
-use crate::cli::parse_duration;
-use crate::console::printable;
+use crate::args::{SinkFlags, parse_duration};
+use crate::console::{Console, printable};
+use crate::exit;
 use crate::session::Session;
 use clap::Args;
 use futures::stream::SelectAll;
 use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use std::collections::HashSet;
 use std::time::Duration;
 use towline::{Client, Error, ErrorKind, Event, Follow, JobHandle, ListOptions, Sink, Update};
@@ -31,102 +32,127 @@ pub struct Events {
     sinks: SinkFlags,
 }
 
-async fn emit(session: &Session, sinks: &[Sink], event: &Event) {
-    for sink in sinks {
-        sink.send(event).await;
-    }
-    if session.is_structured() {
-        return session.print_item(event);
-    }
-    let detail = event.data.message.as_ref().map(|message| format!("  {message}")).unwrap_or_default();
-    session.console.print(printable(&format!("{:.0}  {:<21}  {}{detail}\n", event.time, event.kind, event.subject)));
-}
-
-fn event_of(update: Update) -> Option<Event> {
-    match update {
-        Update::Event(event) => Some(*event),
-        _ => None,
-    }
-}
-
 impl Events {
-    pub async fn execute(self, session: &Session) -> Result<(), Error> {
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let timeout = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX));
         let client = session.client().await?;
-        let sinks = self.sinks.open(&client)?;
-        let printed = tokio::select! {
-            printed = self.print_all(session, &client, &sinks) => printed,
+        let emitter = Emitter { console: &session.console, sinks: self.sinks.open(&client)? };
+        let emitted = tokio::select! {
+            emitted = self.emit_all(session, &client, &emitter) => emitted,
             () = timeout => Ok(()),
             () = session.console.stdout_failed() => Ok(()),
         };
-        futures::future::join_all(sinks.iter().map(Sink::flush)).await;
-        printed
+        emitter.flush().await;
+        emitted?;
+        Ok(exit::SUCCESS)
     }
 
-    async fn print_all(&self, session: &Session, client: &Client, sinks: &[Sink]) -> Result<(), Error> {
+    async fn emit_all(&self, session: &Session, client: &Client, emitter: &Emitter<'_>) -> Result<(), Error> {
         let jobs = match &self.name {
-            Some(name) => vec![session.find(client, name).await?],
-            None => all_jobs(client, true).await?,
+            Some(name) => vec![session.find_job(client, name).await?],
+            None => list_jobs(client, ListOptions::default().history(true)).await?,
         };
-        let mut past = Vec::new();
-        for job in &jobs {
-            let updates: Vec<_> =
-                job.updates(Follow::default().without_logs().present_only(true)).try_collect().await?;
-            // Clocks differ, and a job's own order comes first.
-            let mut latest = jiff::Timestamp::MIN;
-            past.extend(updates.into_iter().filter_map(event_of).map(|event| {
-                (
-                    *{
-                        latest = latest.max(event.time);
-                        &latest
-                    },
-                    event,
-                )
-            }));
-        }
-        past.sort_by_key(|(time, _)| *time);
-        let skipped = self.after.as_ref().map_or(Ok(0), |id| {
-            let position = past.iter().position(|(_, event)| event.id == *id);
-            position
-                .map(|position| position + 1)
-                .ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no event {id:?} to start after")))
-        })?;
-        for (_, event) in &past[skipped..] {
-            emit(session, sinks, event).await;
+        let past = past_events(&jobs).await?;
+        for event in self.skip_to_start(&past)? {
+            emitter.emit(event).await;
         }
         if self.follow {
-            self.print_new(session, client, sinks, jobs, past.into_iter().map(|(_, event)| event.id).collect()).await
-        } else {
-            Ok(())
+            let seen_ids = past.into_iter().map(|event| event.id).collect();
+            self.emit_new(client, emitter, jobs, seen_ids).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies `--after`.
+    fn skip_to_start<'a>(&self, events: &'a [Event]) -> Result<&'a [Event], Error> {
+        let Some(id) = &self.after else { return Ok(events) };
+        match events.iter().position(|event| event.id == *id) {
+            Some(position) => Ok(&events[position + 1..]),
+            None => Err(Error::new(ErrorKind::NotFound, format!("there is no event {id:?} to start after"))),
         }
     }
 
-    async fn print_new(
+    /// Follows the jobs, and without a name also those that appear later.
+    async fn emit_new(
         &self,
-        session: &Session,
         client: &Client,
-        sinks: &[Sink],
-        mut jobs: Vec<JobHandle>,
-        mut printed: HashSet<String>,
+        emitter: &Emitter<'_>,
+        mut found_jobs: Vec<JobHandle>,
+        mut seen_ids: HashSet<String>,
     ) -> Result<(), Error> {
-        let (mut followed, mut updates) = (HashSet::new(), SelectAll::new());
+        let mut followed_uids = HashSet::new();
+        let mut updates = SelectAll::new();
         let mut discovery = tokio::time::interval(DISCOVERY_INTERVAL);
         loop {
-            let new = jobs.drain(..).filter(|job| followed.insert(job.uid().to_owned()));
-            updates.extend(new.map(|job| job.updates(Follow::default().without_logs())));
+            for job in found_jobs.drain(..) {
+                if followed_uids.insert(job.uid().to_owned()) {
+                    updates.push(job.updates(Follow::default().without_logs()));
+                }
+            }
             tokio::select! {
                 Some(update) = updates.next() => {
-                    if let Some(event) = event_of(update?).filter(|event| printed.insert(event.id.clone())) {
-                        emit(session, sinks, &event).await;
+                    if let Update::Event(event) = update?
+                        && seen_ids.insert(event.id.clone())
+                    {
+                        emitter.emit(&event).await;
                     }
                 }
-                _ = discovery.tick(), if self.name.is_none() => jobs = all_jobs(client, false).await.unwrap_or_default(),
+                _ = discovery.tick(), if self.name.is_none() => {
+                    // A search that fails is made again at the next tick.
+                    found_jobs = list_jobs(client, ListOptions::default()).await.unwrap_or_default();
+                }
                 else => return Ok(()),
             }
         }
     }
 }
 
-async fn all_jobs(client: &Client, history: bool) -> Result<Vec<JobHandle>, Error> {
-    Ok(client.list(ListOptions::default().history(history)).await?.iter().map(|status| client.handle(status)).collect())
+async fn list_jobs(client: &Client, options: ListOptions) -> Result<Vec<JobHandle>, Error> {
+    let statuses = client.list(options).await?;
+    Ok(statuses.iter().map(|status| client.handle(status)).collect())
+}
+
+/// The events so far of all the jobs, oldest first.
+async fn past_events(jobs: &[JobHandle]) -> Result<Vec<Event>, Error> {
+    let mut timed_events = Vec::new();
+    for job in jobs {
+        let mut updates = job.updates(Follow::default().without_logs().present_only(true));
+        // Clocks differ, so an event is never sorted before an earlier one of its own job.
+        let mut sort_time = Timestamp::MIN;
+        while let Some(update) = updates.try_next().await? {
+            if let Update::Event(event) = update {
+                sort_time = sort_time.max(event.time);
+                timed_events.push((sort_time, *event));
+            }
+        }
+    }
+    timed_events.sort_by_key(|(time, _)| *time);
+    Ok(timed_events.into_iter().map(|(_, event)| event).collect())
+}
+
+/// Sends events to the sinks and to stdout.
+struct Emitter<'a> {
+    console: &'a Console,
+    sinks: Vec<Sink>,
+}
+
+impl Emitter<'_> {
+    async fn emit(&self, event: &Event) {
+        for sink in &self.sinks {
+            sink.send(event).await;
+        }
+        if self.console.is_structured() {
+            self.console.print_item(event);
+            return;
+        }
+        let mut line = format!("{:.0}  {:<21}  {}", event.time, event.kind, event.subject);
+        if let Some(message) = &event.data.message {
+            line += &format!("  {message}");
+        }
+        self.console.print_line(printable(&line));
+    }
+
+    async fn flush(&self) {
+        futures::future::join_all(self.sinks.iter().map(Sink::flush)).await;
+    }
 }

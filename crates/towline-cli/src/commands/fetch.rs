@@ -1,8 +1,10 @@
 //! `towline fetch`.
 
+use crate::exit;
 use crate::session::Session;
 use clap::Args;
-use std::path::PathBuf;
+use serde_json::json;
+use std::path::{Path, PathBuf};
 use towline::Error;
 
 #[derive(Debug, Args)]
@@ -18,18 +20,28 @@ pub struct Fetch {
 }
 
 impl Fetch {
-    pub async fn execute(self, session: &Session) -> Result<(), Error> {
-        let job = session.client().await?.job(&self.name).await?;
-        session.console.progress(Some(format!("waiting for job {} to end", job.name())));
-        let here = std::env::current_dir().unwrap_or_default();
-        for place in job.fetch(&self.folder, self.force).await? {
-            let shown =
-                place.strip_prefix(&here).ok().filter(|inside| *inside != "").unwrap_or(&place).to_string_lossy();
-            match session.is_structured() {
-                true => session.print_item(&serde_json::json!({"job": job.name(), "path": shown})),
-                false => session.console.print(format!("{shown}\n")),
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let console = &session.console;
+        let client = session.client().await?;
+        let job = client.job(&self.name).await?;
+        console.set_status(&format!("waiting for job {} to end", job.name()));
+        // If the current folder is not known, paths are printed whole.
+        let current_folder = std::env::current_dir().unwrap_or_default();
+        for path in job.fetch(&self.folder, self.force).await? {
+            let path = relative_if_inside(&path, &current_folder).to_string_lossy();
+            if console.is_structured() {
+                console.print_item(&json!({"job": job.name(), "path": path}));
+            } else {
+                console.print_line(path);
             }
         }
-        Ok(())
+        Ok(exit::SUCCESS)
+    }
+}
+
+fn relative_if_inside<'a>(path: &'a Path, folder: &Path) -> &'a Path {
+    match path.strip_prefix(folder) {
+        Ok(relative) if relative != "" => relative,
+        _ => path,
     }
 }

@@ -1,33 +1,19 @@
 //! `towline list`.
 
-use crate::cli::{Format, parse_state};
-use crate::console::job::{address, running_time};
-use crate::console::table::{self, age, optional};
+use crate::args::FilterFlags;
+use crate::console::job::{qualified_name, running_time};
+use crate::console::table::{Table, or_empty};
+use crate::console::time::age;
+use crate::exit;
+use crate::format::Format;
 use crate::session::Session;
 use clap::Args;
-use towline::{Error, JobStatus, ListOptions, State};
-
-#[derive(Debug, Args)]
-pub struct Filter {
-    /// Only jobs whose labels match
-    #[arg(short = 'l', long)]
-    pub selector: Option<String>,
-    /// Only jobs in these states: queued, pending, running, succeeded, failed, cancelled or lost
-    #[arg(long, value_delimiter = ',', value_parser = parse_state)]
-    pub state: Vec<State>,
-}
-
-impl Filter {
-    pub fn options(&self) -> ListOptions {
-        let options = ListOptions::default().selector(self.selector.clone().unwrap_or_default());
-        self.state.iter().copied().fold(options, ListOptions::state)
-    }
-}
+use towline::{Error, JobStatus};
 
 #[derive(Debug, Args)]
 pub struct List {
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
     /// Look in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -39,50 +25,78 @@ pub struct List {
     history: bool,
 }
 
-type Column = (&'static str, bool, fn(&JobStatus) -> String);
+/// A column's title, and how to get its cell for a job.
+type Column = (&'static str, fn(&JobStatus) -> String);
+
+const CLUSTER_COLUMN: Column = ("CLUSTER", |job| job.cluster.clone());
+const NAMESPACE_COLUMN: Column = ("NAMESPACE", |job| job.namespace.clone());
+const USUAL_COLUMNS: [Column; 8] = [
+    ("NAME", |job| qualified_name(job.kind, &job.name)),
+    ("STATE", |job| job.state.to_string()),
+    ("REASON", |job| or_empty(job.reason)),
+    ("DONE", |job| format!("{}/{}", job.succeeded, job.completions)),
+    ("ACTIVE", |job| job.active.to_string()),
+    ("FAILED", |job| job.failed.to_string()),
+    ("DURATION", running_time),
+    ("AGE", |job| age(job.created_at)),
+];
+const WIDE_COLUMNS: [Column; 3] = [
+    ("EXIT", |job| or_empty(job.exit_code)),
+    ("IMAGES", |job| job.images.join(",")),
+    ("MESSAGE", |job| or_empty(job.message.as_ref())),
+];
 
 impl List {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
-        let options = self.filter.options().all_namespaces(self.all_namespaces).history(self.history);
+        let console = &session.console;
+        let options = self.filter.list_options().all_namespaces(self.all_namespaces).history(self.history);
         let client = session.client().await?;
-        let (jobs, failures) = match self.all_clusters {
-            true => client.list_all_clusters(options).await.map(|listing| (listing.jobs, listing.failures))?,
-            false => (client.list(options).await?, Vec::new()),
+        let (jobs, failures) = if self.all_clusters {
+            let listing = client.list_all_clusters(options).await?;
+            (listing.jobs, listing.failures)
+        } else {
+            (client.list(options).await?, Vec::new())
         };
-        match session.global.output {
-            Some(Format::Json | Format::Yaml) => jobs.iter().for_each(|job| session.print_item(job)),
-            Some(Format::Name) => {
-                session.console.print(jobs.iter().map(|job| address(job.kind, &job.name) + "\n").collect::<String>())
-            }
-            _ if jobs.is_empty() => session.console.info("no jobs found"),
-            format => session.console.print(self.table(&jobs, format == Some(Format::Wide))),
+        match console.format() {
+            Some(Format::Json | Format::Yaml) => console.print_items(&jobs),
+            Some(Format::Name) => console.print(names(&jobs)),
+            _ if jobs.is_empty() => console.info("no jobs found"),
+            format => console.print(self.table(&jobs, format == Some(Format::Wide))),
         }
-        failures.iter().for_each(|error| session.console.error(error));
-        Ok(if failures.is_empty() { 0 } else { crate::exit::FAILURE })
+        for error in &failures {
+            console.error(error);
+        }
+        Ok(if failures.is_empty() { exit::SUCCESS } else { exit::FAILURE })
     }
 
     fn table(&self, jobs: &[JobStatus], is_wide: bool) -> String {
-        let columns: [Column; 13] = [
-            ("CLUSTER", is_wide || self.all_clusters || jobs.iter().any(|job| job.cluster != jobs[0].cluster), |job| {
-                job.cluster.clone()
-            }),
-            ("NAMESPACE", self.all_namespaces, |job| job.namespace.clone()),
-            ("NAME", true, |job| address(job.kind, &job.name)),
-            ("STATE", true, |job| job.state.to_string()),
-            ("REASON", true, |job| optional(job.reason)),
-            ("DONE", true, |job| format!("{}/{}", job.succeeded, job.completions)),
-            ("ACTIVE", true, |job| job.active.to_string()),
-            ("FAILED", true, |job| job.failed.to_string()),
-            ("DURATION", true, running_time),
-            ("AGE", true, |job| age(job.created_at)),
-            ("EXIT", is_wide, |job| optional(job.exit_code)),
-            ("IMAGES", is_wide, |job| job.images.join(",")),
-            ("MESSAGE", is_wide, |job| optional(job.message.as_ref())),
-        ];
-        let columns: Vec<_> = columns.into_iter().filter(|(_, is_shown, _)| *is_shown).collect();
-        let heading = columns.iter().map(|(title, ..)| (*title).to_owned()).collect();
-        table::render(
-            [heading].into_iter().chain(jobs.iter().map(|job| columns.iter().map(|(.., cell)| cell(job)).collect())),
-        )
+        let columns = self.columns(jobs, is_wide);
+        let titles: Vec<_> = columns.iter().map(|(title, _)| *title).collect();
+        let mut table = Table::with_heading(&titles);
+        for job in jobs {
+            let row: Vec<_> = columns.iter().map(|(_, cell_for)| cell_for(job)).collect();
+            table.add_row(&row);
+        }
+        table.render()
     }
+
+    fn columns(&self, jobs: &[JobStatus], is_wide: bool) -> Vec<Column> {
+        let spans_clusters = jobs.iter().any(|job| job.cluster != jobs[0].cluster);
+        let mut columns = Vec::new();
+        if is_wide || self.all_clusters || spans_clusters {
+            columns.push(CLUSTER_COLUMN);
+        }
+        if self.all_namespaces {
+            columns.push(NAMESPACE_COLUMN);
+        }
+        columns.extend(USUAL_COLUMNS);
+        if is_wide {
+            columns.extend(WIDE_COLUMNS);
+        }
+        columns
+    }
+}
+
+fn names(jobs: &[JobStatus]) -> String {
+    jobs.iter().map(|job| qualified_name(job.kind, &job.name) + "\n").collect()
 }

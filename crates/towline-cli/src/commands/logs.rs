@@ -1,7 +1,8 @@
 //! `towline logs`.
 
-use super::stream::{self, LineFlags, Show};
-use crate::cli::parse_duration;
+use crate::args::{LineFlags, parse_duration};
+use crate::exit;
+use crate::follow::{self, View};
 use crate::session::Session;
 use clap::Args;
 use std::time::Duration;
@@ -34,16 +35,33 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub async fn execute(self, session: &Session) -> Result<(), Error> {
-        let mut follow = Follow::default().present_only(!self.follow);
-        follow = self.tail.into_iter().fold(follow, Follow::tail);
-        follow = self.since.into_iter().fold(follow, Follow::since);
-        follow = self.container.into_iter().fold(follow, Follow::container);
-        follow = self.attempt.into_iter().fold(follow, Follow::attempt);
-        follow = self.index.into_iter().fold(follow, Follow::index);
-        let followed =
-            stream::display(session, vec![session.client().await?.logs(&self.name, follow)], self.lines, Show::Output)
-                .await;
-        followed.into_iter().find_map(|job| job.error).map_or(Ok(()), Err)
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let client = session.client().await?;
+        let updates = client.logs(&self.name, self.follow_options());
+        let followed = follow::show_updates(&session.console, vec![updates], self.lines, View::Output).await;
+        match followed.into_iter().find_map(|job| job.error) {
+            Some(error) => Err(error),
+            None => Ok(exit::SUCCESS),
+        }
+    }
+
+    fn follow_options(&self) -> Follow {
+        let mut options = Follow::default().present_only(!self.follow);
+        if let Some(count) = self.tail {
+            options = options.tail(count);
+        }
+        if let Some(age) = self.since {
+            options = options.since(age);
+        }
+        if let Some(container) = &self.container {
+            options = options.container(container.clone());
+        }
+        if let Some(attempt) = self.attempt {
+            options = options.attempt(attempt);
+        }
+        if let Some(index) = self.index {
+            options = options.index(index);
+        }
+        options
     }
 }

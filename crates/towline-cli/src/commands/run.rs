@@ -1,152 +1,155 @@
-//! `towline run`.
+//! `towline run`. The first signal cancels the job or detaches from it, and the second leaves at once.
 
-use super::result_file::ResultFile;
-use super::stream::{self, LineFlags, Show, SinkFlags, WaitFlags};
-use crate::cli::Format;
-use crate::console::job::address;
-use crate::exit;
-use crate::job_flags::JobFlags;
+use crate::args::{DryRunMode, RunFlags};
+use crate::console::Console;
+use crate::console::job::name_of;
+use crate::exit::{self, Ending};
+use crate::follow::{self, FinalReport, Followed, View};
+use crate::launch;
 use crate::session::Session;
 use crate::signals::Signals;
-use clap::{Args, ValueEnum};
-use futures::future::try_join_all;
+use clap::Args;
+use futures::future::{try_join, try_join_all};
 use std::pin::pin;
-use towline::{DryRun, Error, Follow, JobHandle, Submission};
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum Checker {
-    Client,
-    Server,
-}
+use std::sync::Arc;
+use tokio::sync::Notify;
+use towline::{Error, Follow, JobHandle};
 
 #[derive(Debug, Args)]
 pub struct Run {
     #[command(flatten)]
-    pub(super) job: JobFlags,
-    /// Print the objects and create nothing; with `=server` the cluster checks them too
-    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client", help_heading = "Output")]
-    pub(super) dry_run: Option<Checker>,
-    #[command(flatten)]
-    lines: LineFlags,
-    #[command(flatten)]
-    pub(super) wait: WaitFlags,
-    #[command(flatten)]
-    sinks: SinkFlags,
+    flags: RunFlags,
+}
+
+impl From<RunFlags> for Run {
+    fn from(flags: RunFlags) -> Self {
+        Self { flags }
+    }
 }
 
 impl Run {
-    pub(super) fn needs_a_follower(&self, has_service: bool) -> impl Iterator<Item = &'static str> {
-        let spec = &self.job.0;
-        let flags = [
-            (spec.start_timeout.is_some() && !has_service, "--start-timeout"),
-            (spec.log_fraction.is_some() && !has_service, "--log-fraction"),
-            (!self.sinks.sink.is_empty(), "--sink"),
-            (spec.sidecars.as_deref() == Some("stop") && !has_service, "--sidecars stop"),
-        ];
-        flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag)
-    }
-
-    /// Starts the jobs, or prints them if this is a dry run.
-    pub(super) async fn start(&self, session: &Session, stays: bool) -> Result<Option<(Submission, Follow)>, Error> {
-        let (client, spec) = (session.client().await?, self.job.0.clone());
-        let Some(checker) = self.dry_run else {
-            let follow = self.wait.follow(self.sinks.follow(&client)?);
-            let submission = if stays { client.apply(spec).await? } else { client.apply_detached(spec).await? };
-            submission.warnings.iter().for_each(|warning| session.console.warn(warning));
-            let is_queued = submission.jobs.iter().filter_map(JobHandle::first_status).any(|job| !job.id.is_empty());
-            let verb = if is_queued { "queued" } else { "applied" };
-            let is_job = |resource: &&String| {
-                ["job/", "pod/", "secret/towline-cargo-"].iter().any(|start| resource.starts_with(start))
-            };
-            submission
-                .resources
-                .iter()
-                .filter(|resource| !is_job(resource))
-                .for_each(|resource| session.console.info(format!("{verb} {resource}")));
-            return Ok(Some((submission, follow)));
-        };
-        let objects = client
-            .dry_run(spec, if matches!(checker, Checker::Server) { DryRun::Server } else { DryRun::Client })
-            .await?;
-        let format = session.global.output.filter(|_| session.is_structured()).or(Some(Format::Yaml));
-        let mut text = Vec::new();
-        for object in &objects {
-            match session.global.output {
-                Some(Format::Name) => text.extend(format!("{}\n", towline_core::manifest::title(object)).bytes()),
-                _ => crate::console::write_item(&mut text, format, object),
-            }
+    pub async fn execute(self, session: &Session, signals: &mut Signals) -> Result<Ending, Error> {
+        if let Some(mode) = self.flags.dry_run {
+            return Ok(self.dry_run(session, signals, mode).await);
         }
-        session.console.print(text);
-        Ok(None)
+        let report = FinalReport::prepare(&session.console, &self.flags.wait, View::Everything)?;
+        Ok(self.start_and_follow(session, signals, report).await)
     }
 
-    /// Gives the exit code; as an error if a signal asks to leave at once.
-    pub async fn execute(self, session: &Session, signals: &mut Signals) -> Result<i32, i32> {
-        let refuse = |error, file| {
-            stream::refuse(session, &error, exit::of_error(&error), self.job.0.name.as_deref(), Show::Everything, file)
+    async fn dry_run(&self, session: &Session, signals: &mut Signals, mode: DryRunMode) -> Ending {
+        let report = FinalReport::without_result_file(&session.console, View::Everything);
+        let printing = async {
+            let client = session.client().await?;
+            launch::dry_run(&client, &session.console, self.flags.job.spec.clone(), mode).await
         };
-        let result_file = match ResultFile::prepare(self.wait.result_file.as_deref()) {
-            Ok(file) => file,
-            Err(error) => return Ok(refuse(error, ResultFile::default())),
-        };
+        tokio::select! {
+            printed = printing => match printed {
+                Ok(()) => Ending::Finished(exit::SUCCESS),
+                Err(error) => Ending::Finished(self.fail_to_start(report, &error)),
+            },
+            code = signals.next() => Ending::Interrupted(code),
+        }
+    }
+
+    async fn start_and_follow(&self, session: &Session, signals: &mut Signals, report: FinalReport<'_>) -> Ending {
+        let console = &session.console;
+
         // A request in flight may create the job, so the first signal waits to know what to cancel.
-        let (mut starting, mut signal) = (pin!(self.start(session, true)), None);
+        let interrupt = Arc::new(Notify::new());
+        let mut starting = pin!(self.start(session, interrupt.clone()));
+        let mut signal_code = None;
         let started = loop {
             tokio::select! {
                 started = &mut starting => break started,
                 code = signals.next() => {
-                    if signal.replace(code).is_some() || self.dry_run.is_some() {
-                        return Err(code);
+                    if signal_code.is_some() {
+                        return Ending::Interrupted(code);
                     }
-                    session.console.info("waiting to learn whether the job was created; interrupt again to leave at once");
+                                        signal_code = Some(code);
+                    interrupt.notify_one();
+                    console.info("waiting to learn whether the job was created; interrupt again to leave at once");
                 }
             }
         };
-        let (jobs, follow) = match started {
-            Ok(Some((submission, follow))) if !submission.jobs.is_empty() => (submission.jobs, follow),
-            Ok(_) => return Ok(signal.unwrap_or(0)),
-            Err(error) => return Ok(signal.into_iter().fold(refuse(error, result_file), |_, signal| signal)),
+        let (jobs, options) = match started {
+            Ok(started) => started,
+            Err(error) => {
+                let code = self.fail_to_start(report, &error);
+                return Ending::Finished(signal_code.unwrap_or(code));
+            }
         };
-        result_file.clear();
-        for job in &jobs {
-            let verb = match job.first_status() {
-                _ if !job.is_new() => "following the existing",
-                Some(status) if !status.id.is_empty() => "queued",
-                _ => "created",
-            };
-            session.console.info(format!("{verb} job {}", address(job.kind(), job.name())));
+        if jobs.is_empty() {
+            return Ending::Finished(signal_code.unwrap_or(exit::SUCCESS));
         }
-        let mut following = pin!(stream::follow(session, &jobs, &follow, self.lines, Show::Everything));
-        let code = match signal {
+        for job in &jobs {
+            announce(console, job);
+        }
+
+        let mut following = pin!(follow::show_jobs(console, &jobs, &options, self.flags.lines, View::Everything));
+        let signal_code = match signal_code {
             Some(code) => code,
             None => tokio::select! {
-                followed = &mut following => return Ok(stream::conclude(session, &jobs, followed, Show::Everything, result_file)),
+                followed = &mut following => return Ending::Finished(report.finish(&jobs, followed)),
                 code = signals.next() => code,
             },
         };
-        if !jobs.iter().all(JobHandle::cancels_on_interrupt) {
-            let left = jobs.iter().filter(|job| !job.cancels_on_interrupt());
-            left.for_each(|job| {
-                session.console.info(format!(
-                    "detached; follow the job again with `towline attach {}`",
-                    address(job.kind(), job.name())
-                ))
-            });
-        }
-        let cancelled: Vec<_> = jobs.iter().filter(|job| job.cancels_on_interrupt()).collect();
-        if cancelled.is_empty() {
-            return Err(code);
-        }
-        session.console.info("cancelling the job; interrupt again to leave at once");
-        let cancelling = try_join_all(cancelled.iter().map(|job| job.cancel()));
-        let draining = async { Ok(if cancelled.len() == jobs.len() { following.await } else { Vec::new() }) };
         tokio::select! {
-            ended = futures::future::try_join(cancelling, draining) => match ended {
-                Ok((_, followed)) => drop(stream::conclude(session, &jobs, followed, Show::Everything, result_file)),
-                Err(error) => session.console.error(&error),
-            },
-            code = signals.next() => return Err(code),
+            ending = cancel_or_detach(console, &jobs, following, report, signal_code) => ending,
+            code = signals.next() => Ending::Interrupted(code),
         }
-        Ok(code)
     }
+
+    /// Gives the jobs, and the options to follow them with. A manifest may hold no job at all.
+    async fn start(&self, session: &Session, interrupt: Arc<Notify>) -> Result<(Vec<JobHandle>, Follow), Error> {
+        let client = session.client().await?;
+        let options = self.flags.sinks.follow_options(&client)?;
+        let submission = client.apply_until(self.flags.job.spec.clone(), interrupt).await?;
+        launch::report_resources(&session.console, &submission);
+        Ok((submission.jobs, self.flags.wait.apply_to(options)))
+    }
+
+    fn fail_to_start(&self, report: FinalReport<'_>, error: &Error) -> i32 {
+        report.fail(self.flags.job.spec.name.as_deref(), error, exit::of_start_error(error))
+    }
+}
+
+fn announce(console: &Console, job: &JobHandle) {
+    let verb = if !job.is_new() {
+        "following the existing"
+    } else if launch::is_from_service(job) {
+        "queued"
+    } else {
+        "created"
+    };
+    console.info(format!("{verb} job {}", name_of(job)));
+}
+
+/// Answers the first signal: cancels the jobs that are to end with Towline, and leaves the others running.
+async fn cancel_or_detach(
+    console: &Console,
+    jobs: &[JobHandle],
+    following: impl Future<Output = Vec<Followed>>,
+    report: FinalReport<'_>,
+    signal_code: i32,
+) -> Ending {
+    let (to_cancel, to_leave): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.cancels_on_interrupt());
+    for job in &to_leave {
+        console.info(format!("detached; follow the job again with `towline attach {}`", name_of(job)));
+    }
+    if to_cancel.is_empty() {
+        return Ending::Interrupted(signal_code);
+    }
+
+    console.info("cancelling the job; interrupt again to leave at once");
+    let cancelling = try_join_all(to_cancel.iter().map(|job| job.cancel()));
+    // The last output is waited for only if every job is about to end.
+    let draining = async { Ok(if to_leave.is_empty() { following.await } else { Vec::new() }) };
+    match try_join(cancelling, draining).await {
+        Ok((_, followed)) => {
+            // The exit code is the signal's, however the jobs ended.
+            report.finish(jobs, followed);
+        }
+        Err(error) => console.error(&error),
+    }
+    Ending::Finished(signal_code)
 }

@@ -1,12 +1,15 @@
 //! `towline show`.
 
-use crate::cli::Format;
-use crate::console::job::{address, running_time};
-use crate::console::progress;
-use crate::console::table::{self, age, optional, row};
+use crate::console::job::{qualified_name, running_time};
+use crate::console::table::{Table, or_empty};
+use crate::console::time::age;
+use crate::console::{Console, progress, task_failures};
+use crate::exit;
+use crate::format::Format;
 use crate::session::Session;
 use clap::Args;
-use towline::{Error, JobStatus};
+use jiff::Timestamp;
+use towline::{Error, JobHandle, JobStatus};
 
 #[derive(Debug, Args)]
 pub struct Show {
@@ -15,83 +18,116 @@ pub struct Show {
 }
 
 impl Show {
-    pub async fn execute(self, session: &Session) -> Result<(), Error> {
-        let job = session.find(&session.client().await?, &self.name).await?;
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let console = &session.console;
+        let client = session.client().await?;
+        let job = session.find_job(&client, &self.name).await?;
         let status = job.status().await?;
-        match session.global.output {
-            Some(Format::Json | Format::Yaml) => session.print_item(&status),
-            Some(Format::Name) => session.console.print(format!("{}\n", address(status.kind, &status.name))),
+        match console.format() {
+            Some(Format::Json | Format::Yaml) => console.print_item(&status),
+            Some(Format::Name) => console.print_line(qualified_name(status.kind, &status.name)),
             Some(Format::Wide) | None => {
-                session.console.print(describe(&status));
-                let events = if job.is_history() { Ok(Vec::new()) } else { job.recent_events().await };
-                match events {
-                    Ok(events) => session
-                        .console
-                        .print(section("Events", &events.iter().map(|line| format!("{line}\n")).collect::<String>())),
-                    Err(error) => session.console.info(error.to_string()),
+                console.print(fields(&status));
+                console.print(section("Attempts", &attempts(&status)));
+                console.print(section("History", &history(&status)));
+                if !job.is_history() {
+                    print_recent_events(console, &job).await;
                 }
             }
         }
-        Ok(())
+        Ok(exit::SUCCESS)
     }
 }
 
-fn section(title: &str, body: &str) -> String {
-    let indented: String = body.lines().map(|line| format!("  {line}\n")).collect();
-    if body.is_empty() { indented } else { format!("\n{title}:\n{indented}") }
+/// The cluster's events are an extra, so the command does not fail without them.
+async fn print_recent_events(console: &Console, job: &JobHandle) {
+    match job.recent_events().await {
+        Ok(events) => {
+            let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
+            console.print(section("Events", &lines));
+        }
+        Err(error) => console.info(error.to_string()),
+    }
 }
 
-fn describe(status: &JobStatus) -> String {
-    let moment =
-        |time: Option<jiff::Timestamp>| optional(time.map(|time| format!("{time:.0} ({} ago)", age(Some(time)))));
-    let labels: Vec<_> = status.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let region = optional(status.region.as_ref().map(|region| format!(" ({region})")));
+/// A section with nothing in it is left out.
+fn section(title: &str, body: &str) -> String {
+    if body.is_empty() {
+        return String::new();
+    }
+    let indented: String = body.lines().map(|line| format!("  {line}\n")).collect();
+    format!("\n{title}:\n{indented}")
+}
+
+/// A row for each field that has a value.
+fn fields(status: &JobStatus) -> String {
+    let cluster = match &status.region {
+        Some(region) => format!("{} ({region})", status.cluster),
+        None => status.cluster.clone(),
+    };
     let pods = format!(
         "{} active, {} of {} succeeded, {} failed",
         status.active, status.succeeded, status.completions, status.failed
     );
+    let labels: Vec<_> = status.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let fields = [
-        ("Name:", address(status.kind, &status.name)),
+        ("Name:", qualified_name(status.kind, &status.name)),
         ("Namespace:", status.namespace.clone()),
-        ("Cluster:", format!("{}{region}", status.cluster)),
+        ("Cluster:", cluster),
         ("State:", status.state.to_string()),
-        ("Position:", optional(status.position)),
-        ("Exit code:", optional(status.exit_code)),
-        ("Reason:", optional(status.reason)),
-        ("Message:", optional(status.message.as_ref())),
-        ("Hint:", optional(status.hint.as_ref())),
+        ("Position:", or_empty(status.position)),
+        ("Exit code:", or_empty(status.exit_code)),
+        ("Reason:", or_empty(status.reason)),
+        ("Message:", or_empty(status.message.as_ref())),
+        ("Hint:", or_empty(status.hint.as_ref())),
         ("Warnings:", status.warnings.join("\n")),
         ("Submitter:", status.submitter.clone()),
-        ("Priority:", optional(status.priority)),
+        ("Priority:", or_empty(status.priority)),
         ("Id:", status.id.clone()),
-        ("Created:", moment(status.created_at)),
-        ("Started:", moment(status.started_at)),
-        ("Finished:", moment(status.finished_at)),
+        ("Created:", or_empty(status.created_at.map(time_with_age))),
+        ("Started:", or_empty(status.started_at.map(time_with_age))),
+        ("Finished:", or_empty(status.finished_at.map(time_with_age))),
         ("Duration:", running_time(status)),
         ("Pods:", pods),
-        ("Tasks:", optional(status.tasks.map(progress::tasks))),
-        ("Failures:", progress::failures(status).join("\n")),
+        ("Tasks:", or_empty(status.tasks.map(progress::of_tasks))),
+        ("Failures:", task_failures::summarize(status).join("\n")),
         ("Images:", status.images.join("\n")),
         ("Labels:", labels.join("\n")),
     ];
-    let fields =
-        fields.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| vec![name.to_owned(), value]);
-    let attempts = status.attempts.iter().map(|attempt| {
-        let node = optional(attempt.node.as_ref());
-        vec![
+    let mut table = Table::default();
+    for (name, value) in fields {
+        if !value.is_empty() {
+            table.add_row(&[name, &value]);
+        }
+    }
+    table.render()
+}
+
+fn time_with_age(time: Timestamp) -> String {
+    format!("{time:.0} ({} ago)", age(Some(time)))
+}
+
+fn attempts(status: &JobStatus) -> String {
+    if status.attempts.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::with_heading(&["POD", "NODE", "STATE", "EXIT", "REASON"]);
+    for attempt in &status.attempts {
+        table.add_row(&[
             attempt.pod.clone(),
-            node,
+            or_empty(attempt.node.as_ref()),
             attempt.state.to_string(),
-            optional(attempt.exit_code),
-            optional(attempt.reason),
-        ]
-    });
-    let heading = (!status.attempts.is_empty()).then(|| row(["POD", "NODE", "STATE", "EXIT", "REASON"]));
-    let history = status.history.iter().map(|change| vec![format!("{:.0}", change.at), change.state.to_string()]);
-    [
-        table::render(fields),
-        section("Attempts", &table::render(heading.into_iter().chain(attempts))),
-        section("History", &table::render(history)),
-    ]
-    .concat()
+            or_empty(attempt.exit_code),
+            or_empty(attempt.reason),
+        ]);
+    }
+    table.render()
+}
+
+fn history(status: &JobStatus) -> String {
+    let mut table = Table::default();
+    for change in &status.history {
+        table.add_row(&[format!("{:.0}", change.at), change.state.to_string()]);
+    }
+    table.render()
 }

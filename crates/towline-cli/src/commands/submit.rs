@@ -1,9 +1,11 @@
 //! `towline submit`.
 
-use super::result_file::ResultFile;
-use super::run::Run;
-use crate::console::job::address;
+use crate::args::RunFlags;
+use crate::console::Console;
+use crate::console::job::name_of;
+use crate::follow::ResultFile;
 use crate::session::Session;
+use crate::{exit, launch};
 use clap::Args;
 use serde_json::json;
 use towline::{Error, Submission};
@@ -12,65 +14,105 @@ use towline::{Error, Submission};
 #[group(skip)]
 pub struct Submit {
     #[command(flatten)]
-    run: Run,
+    flags: RunFlags,
     /// Send the job to this SQS queue, and print its id and the message's
     #[arg(long, value_name = "QUEUE_URL", conflicts_with = "result_file")]
     sqs: Option<String>,
 }
 
 impl Submit {
-    /// Says whether the flag or the cluster's settings named a queue.
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let console = &session.console;
+        let result_file = self.flags.wait.result_file.as_deref().filter(|_| self.flags.dry_run.is_none());
+        let result_file = result_file.map(ResultFile::prepare).transpose()?;
+        if self.flags.dry_run.is_none() && self.send_to_queue(session).await? {
+            return Ok(exit::SUCCESS);
+        }
+        let client = session.client().await?;
+        let spec = self.flags.job.spec.clone();
+        if let Some(mode) = self.flags.dry_run {
+            launch::dry_run(&client, console, spec, mode).await?;
+            return Ok(exit::SUCCESS);
+        }
+
+        // Nothing is sent to the sinks, but one that `run` would refuse is refused here too.
+        self.flags.sinks.open(&client)?;
+        let submission = client.apply_detached(spec).await?;
+        launch::report_resources(console, &submission);
+        if submission.jobs.is_empty() {
+            if console.is_structured() {
+                console.print_item(&json!({"resources": submission.resources, "warnings": submission.warnings}));
+            }
+            return Ok(exit::SUCCESS);
+        }
+        self.print_jobs(console, &submission);
+        if let Some(file) = result_file {
+            let statuses: Vec<_> = submission.jobs.iter().filter_map(|job| job.first_status().cloned()).collect();
+            // The jobs exist, so the exit code stays 0: a failure would invite a second submission.
+            if let Err(error) = file.write(&statuses) {
+                console.error(&error);
+            }
+        }
+        Ok(exit::SUCCESS)
+    }
+
+    /// Sends the job to SQS if the flag or the cluster's settings name a queue, and says whether they do.
     async fn send_to_queue(&self, session: &Session) -> Result<bool, Error> {
-        let settings = session.flags().on_notice(|_| {}).load()?;
-        let sent = towline::hosting::enqueue(&settings, self.sqs.as_deref(), self.run.job.0.clone()).await?;
+        let console = &session.console;
+        // Without a queue the settings are loaded again, and their notices must not come twice.
+        let settings = session.global.settings().on_notice(|_| {}).load()?;
+        let sent = towline::internal::enqueue(&settings, self.sqs.as_deref(), self.flags.job.spec.clone()).await?;
         let Some(sent) = sent else { return Ok(false) };
-        sent.warnings.iter().for_each(|warning| session.console.warn(warning));
-        match session.is_structured() {
-            true => session.print_item(&sent),
-            false => session.console.print(format!("{} {}\n", sent.job_id, sent.message_id)),
+        for warning in &sent.warnings {
+            console.warn(warning);
+        }
+        if console.is_structured() {
+            console.print_item(&sent);
+        } else {
+            console.print_line(format!("{} {}", sent.job_id, sent.message_id));
         }
         Ok(true)
     }
 
-    pub async fn execute(self, session: &Session) -> Result<(), Error> {
-        if self.run.dry_run.is_none() && self.send_to_queue(session).await? {
-            return Ok(());
+    fn print_jobs(&self, console: &Console, submission: &Submission) {
+        let has_service = submission.jobs.iter().any(launch::is_from_service);
+        let mut warnings = submission.warnings.clone();
+        for flag in self.flags_without_effect(has_service) {
+            let warning = format!("{flag} has no effect with submit, since only `towline run` stays with the job");
+            console.warn(&warning);
+            warnings.push(warning);
         }
-        let result_file = ResultFile::prepare(self.run.wait.result_file.as_deref())?;
-        let Some((Submission { jobs, resources, warnings, .. }, _)) = self.run.start(session, false).await? else {
-            return Ok(());
-        };
-        let has_service = jobs.iter().filter_map(|job| job.first_status()).any(|job| !job.id.is_empty());
-        let unenforced = self.run.needs_a_follower(has_service).filter(|_| !jobs.is_empty());
-        let unenforced: Vec<_> = unenforced
-            .map(|flag| format!("{flag} has no effect with submit, since only `towline run` stays with the job"))
-            .collect();
-        unenforced.iter().for_each(|warning| session.console.warn(warning));
-        for job in &jobs {
-            if !self.run.job.0.fetch.is_empty() {
-                session
-                    .console
-                    .info(format!("collect its outputs with `towline fetch {}`", address(job.kind(), job.name())));
+        for job in &submission.jobs {
+            if !self.flags.job.spec.fetch.is_empty() {
+                console.info(format!("collect its outputs with `towline fetch {}`", name_of(job)));
             }
-            if session.is_structured() {
+            if console.is_structured() {
                 let mut item = json!(job.first_status());
-                item["resources"] = json!(resources);
-                item["warnings"] = json!([&warnings[..], &unenforced].concat());
-                session.print_item(&item);
+                item["resources"] = json!(submission.resources);
+                item["warnings"] = json!(warnings);
+                console.print_item(&item);
             } else {
-                session.console.print(format!("{}\n", address(job.kind(), job.name())));
+                console.print_line(name_of(job));
             }
         }
-        if jobs.is_empty() && session.is_structured() {
-            session.print_item(&json!({"resources": resources, "warnings": warnings}));
+    }
+
+    /// The given flags that need someone to follow the job. A service does that for all but `--sink`.
+    fn flags_without_effect(&self, has_service: bool) -> Vec<&'static str> {
+        let spec = &self.flags.job.spec;
+        let mut flags = Vec::new();
+        if spec.start_timeout.is_some() && !has_service {
+            flags.push("--start-timeout");
         }
-        if !jobs.is_empty() {
-            result_file.write(
-                session,
-                &jobs.iter().filter_map(|job| job.first_status().cloned()).collect::<Vec<_>>(),
-                0,
-            );
+        if spec.log_fraction.is_some() && !has_service {
+            flags.push("--log-fraction");
         }
-        Ok(())
+        if !self.flags.sinks.sink.is_empty() {
+            flags.push("--sink");
+        }
+        if spec.sidecars.as_deref() == Some("stop") && !has_service {
+            flags.push("--sidecars stop");
+        }
+        flags
     }
 }

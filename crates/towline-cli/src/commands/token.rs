@@ -1,11 +1,13 @@
 //! `towline token`.
 
-use crate::console::table::{self, age, row};
+use crate::console::table::Table;
+use crate::console::time::age;
+use crate::exit;
 use crate::session::Session;
 use clap::{Args, Subcommand};
-use serde_json::Value;
+
 use towline::Error;
-use towline::hosting::Tokens;
+use towline::internal::{TokenRecord, TokenRequest, Tokens};
 
 #[derive(Debug, Args)]
 pub struct Token {
@@ -35,46 +37,46 @@ enum Action {
     },
 }
 
-fn cells(token: &Value) -> Vec<String> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let namespaces: Vec<_> = token["namespaces"].as_array().into_iter().flatten().map(text).collect();
-    let namespaces = if namespaces.is_empty() { "all".to_owned() } else { namespaces.join(",") };
-    let state = if token["revokedAt"].is_null() { "valid" } else { "revoked" };
-    row([
-        &text(&token["name"]),
-        &text(&token["role"]),
-        &namespaces,
-        state,
-        &age(text(&token["createdAt"]).parse().ok()),
-    ])
-}
-
 impl Token {
-    pub async fn execute(self, session: &Session) -> Result<(), Error> {
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let console = &session.console;
         let tokens = Tokens::of(&session.settings()?)?;
         match self.action {
             Action::Create { name, role, mut namespaces } => {
-                namespaces.extend(session.global.namespace.clone());
-                let token = tokens.create(&name, &role, &namespaces).await?;
-                match session.is_structured() {
-                    true => session.print_item(&token),
-                    false => session.console.print(format!("{}\n", token["token"].as_str().unwrap_or_default())),
+                if let Some(namespace) = &session.global.namespace {
+                    namespaces.push(namespace.clone());
+                }
+                let token = tokens.create(&TokenRequest { name, role: role.parse()?, namespaces }).await?;
+                if console.is_structured() {
+                    console.print_item(&token);
+                } else {
+                    console.print_line(&token.token);
                 }
             }
-            Action::List if session.is_structured() => {
-                tokens.list().await?.iter().for_each(|token| session.print_item(token))
-            }
             Action::List => {
-                let heading = row(["NAME", "ROLE", "NAMESPACES", "STATE", "AGE"]);
-                session
-                    .console
-                    .print(table::render([heading].into_iter().chain(tokens.list().await?.iter().map(cells))));
+                let listed = tokens.list().await?;
+                if console.is_structured() {
+                    console.print_items(&listed);
+                } else {
+                    console.print(table_of(&listed));
+                }
             }
             Action::Revoke { name } => {
                 tokens.revoke(&name).await?;
-                session.console.info(format!("revoked the token {name}"));
+                console.info(format!("revoked the token {name}"));
             }
         }
-        Ok(())
+        Ok(exit::SUCCESS)
     }
+}
+
+fn table_of(tokens: &[TokenRecord]) -> String {
+    let mut table = Table::with_heading(&["NAME", "ROLE", "NAMESPACES", "STATE", "AGE"]);
+    for token in tokens {
+        let holder = &token.principal;
+        let namespaces = if holder.namespaces.is_empty() { "all".to_owned() } else { holder.namespaces.join(",") };
+        let state = if token.revoked_at.is_none() { "valid" } else { "revoked" };
+        table.add_row(&[&holder.name, &holder.role.to_string(), &namespaces, state, &age(Some(token.created_at))]);
+    }
+    table.render()
 }

@@ -1,8 +1,11 @@
 //! `towline wait`.
 
-use super::stream::{self, LineFlags, Show, WaitFlags};
+use crate::args::{LineFlags, WaitFlags};
+use crate::exit;
+use crate::follow::{self, FinalReport, View};
 use crate::session::Session;
 use clap::Args;
+use std::collections::HashSet;
 use towline::{Error, ErrorKind, Follow, JobHandle, ListOptions};
 
 #[derive(Debug, Args)]
@@ -18,22 +21,30 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub async fn execute(self, session: &Session) -> i32 {
-        let name = self.names.first().filter(|_| self.names.len() == 1).map(String::as_str);
-        let (jobs, result_file) = match self.wait.begin(session, name, Show::Outcomes, self.jobs(session)).await {
-            Ok(begun) => begun,
-            Err(code) => return code,
+    pub async fn execute(self, session: &Session) -> Result<i32, Error> {
+        let report = FinalReport::prepare(&session.console, &self.wait, View::Outcomes)?;
+        let jobs = match follow::limit_search(self.wait.timeout, self.find_jobs(session)).await {
+            Ok(jobs) => jobs,
+            Err(error) => return Ok(report.fail(self.only_name(), &error, exit::of_follow_error(&error))),
         };
-        let follow = self.wait.follow(Follow::default().quietly());
-        let followed = stream::follow(session, &jobs, &follow, LineFlags::default(), Show::Outcomes).await;
-        stream::conclude(session, &jobs, followed, Show::Outcomes, result_file)
+        let options = self.wait.apply_to(Follow::default().quietly());
+        let followed = follow::show_jobs(&session.console, &jobs, &options, LineFlags::default(), View::Outcomes).await;
+        Ok(report.finish(&jobs, followed))
     }
 
-    async fn jobs(&self, session: &Session) -> Result<Vec<JobHandle>, Error> {
+    fn only_name(&self) -> Option<&str> {
+        match self.names.as_slice() {
+            [name] => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The jobs that are named or that match the selector, each once.
+    async fn find_jobs(&self, session: &Session) -> Result<Vec<JobHandle>, Error> {
         let client = session.client().await?;
         let mut jobs = Vec::new();
         for name in &self.names {
-            jobs.push(session.find(&client, name).await?);
+            jobs.push(session.find_job(&client, name).await?);
         }
         if let Some(selector) = &self.selector {
             let matches = client.list(ListOptions::default().selector(selector)).await?;
@@ -42,7 +53,7 @@ impl Wait {
             }
             jobs.extend(matches.iter().map(|status| client.handle(status)));
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         jobs.retain(|job| seen.insert(job.uid().to_owned()));
         Ok(jobs)
     }

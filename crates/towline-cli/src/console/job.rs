@@ -1,86 +1,48 @@
-//! What the console says about a job.
+//! Words for a job and its state.
 
-use super::table::age;
-use super::{Console, ERROR, WARNING};
+use super::{progress, time};
 use std::time::Duration;
-use towline::{JobStatus, Kind, State};
+use towline::{JobHandle, JobStatus, Kind};
 use towline_core::syntax::duration;
 
-/// A job's name as the commands take it.
-pub fn address(kind: Kind, name: &str) -> String {
+/// A job's name as the commands take it: `NAME` for a Job, and `pod/NAME` for a bare Pod.
+pub fn qualified_name(kind: Kind, name: &str) -> String {
     if kind == Kind::Pod { format!("pod/{name}") } else { name.to_owned() }
 }
 
-/// How long the job ran, or has been running.
+/// The [`qualified_name`] of a job.
+pub fn name_of(job: &JobHandle) -> String {
+    qualified_name(job.kind(), job.name())
+}
+
+/// How long the job ran, or has been running. It is empty if that is not known.
 pub fn running_time(status: &JobStatus) -> String {
-    match status.duration_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
-        Some(time) => duration::brief(time),
-        None => age(status.started_at.filter(|_| !status.state.is_final())),
+    if let Some(seconds) = status.duration_seconds
+        && let Ok(time) = Duration::try_from_secs_f64(seconds)
+    {
+        return duration::brief(time);
+    }
+    if status.state.is_final() { String::new() } else { time::age(status.started_at) }
+}
+
+/// Such as `failed (OOMKilled)`.
+pub fn state_with_reason(status: &JobStatus) -> String {
+    match status.reason {
+        Some(reason) => format!("{} ({reason})", status.state),
+        None => status.state.to_string(),
     }
 }
 
-pub fn progress_line(status: &JobStatus) -> String {
-    if let Some(counts) = status.tasks.filter(|_| !status.state.is_final()) {
-        return super::progress::tasks(counts);
+/// How far the job has got, in one line.
+pub fn summary(status: &JobStatus) -> String {
+    if let Some(counts) = status.tasks
+        && !status.state.is_final()
+    {
+        return progress::of_tasks(counts);
     }
-    let reason = status.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let count = if status.completions > 1 {
-        format!(", {}/{} done", status.succeeded, status.completions)
-    } else {
-        String::new()
-    };
-    format!("{} {}{reason}{count}", status.name, status.state)
-}
-
-/// Tells why a job waits, once for each reason.
-#[derive(Default)]
-pub struct Narrator {
-    told: std::collections::HashSet<String>,
-}
-
-impl Narrator {
-    pub fn tell(&mut self, console: &Console, status: &JobStatus) {
-        let Some(message) = &status.message else { return };
-        // The same wait comes back in other words, as the node tries again and again.
-        let topic = message.split([':', '(']).next().unwrap_or(message);
-        // In an array it comes for task after task, so only its reason tells it from others.
-        let topic = if status.tasks.is_some() { format!("{:?}", status.reason) } else { topic.to_owned() };
-        if self.told.contains(&topic) {
-            return;
-        }
-        self.told.retain(|_| status.tasks.is_some());
-        self.told.insert(topic);
-        match status.reason {
-            Some(reason) => console.say(WARNING, "waiting", &format!("job {} ({reason}): {message}", status.name)),
-            None => console.info(message),
-        }
-        console.hint(status.hint.as_deref());
+    let mut line = format!("{} {}", status.name, state_with_reason(status));
+    if status.completions > 1 {
+        line += &format!(", {}/{} done", status.succeeded, status.completions);
     }
-}
-
-impl Console {
-    pub fn outcome(&self, status: &JobStatus) {
-        let detail = status.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
-        if status.state == State::Succeeded {
-            let detail =
-                status.tasks.map_or(detail, |tasks| format!(": {} of {} tasks", tasks.succeeded, status.completions));
-            let time = Some(running_time(status)).filter(|time| !time.is_empty() && time != "0s");
-            self.info(format!(
-                "job {} succeeded{}{detail}",
-                status.name,
-                time.map(|time| format!(" in {time}")).unwrap_or_default()
-            ));
-        } else {
-            let reason = status.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-            let verb = if status.state == State::Failed { "" } else { "was " };
-            self.say(ERROR, "error", &format!("job {} {verb}{}{reason}{detail}", status.name, status.state));
-            let failures = super::progress::failures(status);
-            failures.iter().for_each(|line| self.say(ERROR, "tasks", line));
-            self.hint(status.hint.as_deref());
-            let place = if status.cluster == towline::hosting::LOCAL { " --local" } else { "" };
-            let again = format!("run only these again with `towline rerun {} --failed{place}`", status.name);
-            self.hint((!failures.is_empty()).then_some(&again));
-        }
-        status.warnings.iter().for_each(|warning| self.warn(warning));
-    }
+    line
 }

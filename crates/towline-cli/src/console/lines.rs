@@ -1,7 +1,6 @@
 //! How a job's lines are printed.
 
-use super::write_item;
-use crate::cli::Format;
+use crate::format::Encoding;
 use anstyle::{AnsiColor, Style};
 use std::io::Write;
 use towline::Output;
@@ -12,41 +11,58 @@ const POD_COLOURS: [AnsiColor; 6] =
 #[derive(Debug, Clone, Copy)]
 pub struct LineFormat {
     /// JSON or YAML, in place of text.
-    pub structure: Option<Format>,
+    pub encoding: Option<Encoding>,
     pub timestamps: bool,
+    /// Never name the pod and container.
     pub raw: bool,
     /// Whether other jobs' lines come in between.
-    pub among_others: bool,
+    pub has_other_jobs: bool,
     pub colour: bool,
 }
 
 impl LineFormat {
     pub fn render(self, output: &Output) -> Vec<u8> {
-        let (source, mut out) = (output.source(), Vec::with_capacity(output.records().0.len()));
-        let is_interleaved = source.interleaved || self.among_others;
-        let has_prefix = !self.raw && (is_interleaved || self.timestamps);
-        let shade = source.pod.bytes().map(usize::from).sum::<usize>() % POD_COLOURS.len();
-        let style = if self.colour { POD_COLOURS[shade].on_default() } else { Style::new() };
-        let prefix = if has_prefix {
+        let mut out = Vec::with_capacity(output.records().0.len());
+        match self.encoding {
+            Some(encoding) => {
+                for line in output.lines() {
+                    encoding.append(&mut out, &line);
+                }
+            }
+            None => self.append_text(&mut out, output),
+        }
+        out
+    }
+
+    fn append_text(self, out: &mut Vec<u8>, output: &Output) {
+        let source = output.source();
+        let keeps_lines_apart = source.interleaved || self.has_other_jobs || self.timestamps;
+        let prefix = if keeps_lines_apart && !self.raw {
+            let style = self.style_of(&source.pod);
             format!("{style}[{}] [{}]{style:#} ", source.pod, source.container)
         } else {
             String::new()
         };
         for line in output.lines() {
-            if self.structure.is_some() {
-                write_item(&mut out, self.structure, &line);
-                continue;
-            }
             if self.timestamps {
+                // Writing to a vector cannot fail.
                 write!(out, "{} ", line.time().strftime("%Y-%m-%dT%H:%M:%S+00:00")).ok();
             }
             out.extend_from_slice(prefix.as_bytes());
             out.extend_from_slice(line.bytes);
             // Another container's line must not continue this one.
-            if (is_interleaved || self.timestamps) && !line.bytes.ends_with(b"\n") {
+            if keeps_lines_apart && !line.bytes.ends_with(b"\n") {
                 out.push(b'\n');
             }
         }
-        out
+    }
+
+    /// A pod's colour follows from its name, so it is the same in every run.
+    fn style_of(self, pod: &str) -> Style {
+        if !self.colour {
+            return Style::new();
+        }
+        let hash: usize = pod.bytes().map(usize::from).sum();
+        POD_COLOURS[hash % POD_COLOURS.len()].on_default()
     }
 }

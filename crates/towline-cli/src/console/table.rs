@@ -1,57 +1,82 @@
 //! Tables in the manner of kubectl's.
 
-use jiff::Timestamp;
-use std::time::Duration;
-use towline_core::syntax::duration;
 use unicode_width::UnicodeWidthStr;
 
+/// The spaces between two columns.
 const GAP: usize = 3;
+/// No cell holds these, since control characters are replaced.
+const END_OF_CELL: char = '\t';
+const END_OF_ROW: char = '\r';
 
-/// Lays rows out in columns. An empty cell shows as a dash, so that `awk` counts the same on each row.
+/// Rows laid out in columns. An empty cell shows as a dash, so that `awk` counts the same on each row.
 /// Only the last column may have several lines.
-pub fn render(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    // Until the widths are known the cells are kept as one text, since there may be a great many.
-    let (mut cells, mut widths) = (String::new(), Vec::new());
-    for row in rows {
-        widths.resize(widths.len().max(row.len()), 0);
+#[derive(Default)]
+pub struct Table {
+    /// Until the widths are known the cells are kept as one text, since there may be a great many.
+    cells: String,
+    widths: Vec<usize>,
+}
+
+impl Table {
+    pub fn with_heading(titles: &[&str]) -> Self {
+        let mut table = Self::default();
+        table.add_row(titles);
+        table
+    }
+
+    pub fn add_row(&mut self, row: &[impl AsRef<str>]) {
+        if self.widths.len() < row.len() {
+            self.widths.resize(row.len(), 0);
+        }
         for (column, cell) in row.iter().enumerate() {
-            let start = cells.len();
             let is_last = column + 1 == row.len();
-            cells.extend(cell.chars().map(|c| if c.is_control() && !(c == '\n' && is_last) { ' ' } else { c }));
-            cells.extend(cell.is_empty().then_some('-'));
-            widths[column] = widths[column].max(cells[start..].width() + GAP);
-            cells.push(if is_last { '\r' } else { '\t' });
+            let width = self.push_cell(cell.as_ref(), is_last);
+            self.widths[column] = self.widths[column].max(width + GAP);
+            self.cells.push(if is_last { END_OF_ROW } else { END_OF_CELL });
         }
     }
-    let mut table = String::new();
-    for row in cells.split_terminator('\r') {
-        let (first, last) = row.split_at(row.rfind('\t').map_or(0, |tab| tab + 1));
-        let mut indent = 0;
-        for (cell, width) in first.split_terminator('\t').zip(&widths) {
-            table.push_str(cell);
-            table.extend(std::iter::repeat_n(' ', width - cell.width()));
-            indent += width;
+
+    /// Stores a cell as it is to be shown, and gives its width.
+    fn push_cell(&mut self, cell: &str, may_have_lines: bool) -> usize {
+        let start = self.cells.len();
+        for character in cell.chars() {
+            let is_allowed = !character.is_control() || (character == '\n' && may_have_lines);
+            self.cells.push(if is_allowed { character } else { ' ' });
         }
-        for (number, line) in last.split('\n').enumerate() {
-            table.extend(std::iter::repeat_n(' ', if number == 0 { 0 } else { indent }));
-            table.extend([line.trim_end(), "\n"]);
+        if cell.is_empty() {
+            self.cells.push('-');
         }
+        self.cells[start..].width()
     }
-    table
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        for row in self.cells.split_terminator(END_OF_ROW) {
+            let mut cells = row.split(END_OF_CELL);
+            let last_cell = cells.next_back().unwrap_or_default();
+            let mut indent = 0;
+            for (cell, width) in cells.zip(&self.widths) {
+                text.push_str(cell);
+                push_spaces(&mut text, width - cell.width());
+                indent += width;
+            }
+            for (number, line) in last_cell.split('\n').enumerate() {
+                if number > 0 {
+                    push_spaces(&mut text, indent);
+                }
+                text.push_str(line.trim_end());
+                text.push('\n');
+            }
+        }
+        text
+    }
 }
 
-pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
-    cells.map(str::to_owned).into()
+fn push_spaces(text: &mut String, count: usize) {
+    text.extend(std::iter::repeat_n(' ', count));
 }
 
-pub fn optional(value: Option<impl ToString>) -> String {
+/// The cell for a value that may be missing.
+pub fn or_empty(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-pub fn elapsed_since(time: Timestamp) -> Duration {
-    Duration::from_secs(Timestamp::now().duration_since(time).as_secs().max(0).unsigned_abs())
-}
-
-pub fn age(time: Option<Timestamp>) -> String {
-    optional(time.map(|time| duration::brief(elapsed_since(time))))
 }

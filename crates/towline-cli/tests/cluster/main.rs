@@ -1,17 +1,11 @@
-//! What users see, through the real binary on a real cluster. Each test has a namespace of its own.
+//! All that needs a cluster, through the real binary. Each test has a namespace of its own.
+//!
+//! A plain `cargo test` leaves these out. `scripts/test` starts what they need, and runs them.
 
 #[path = "../support/mod.rs"]
 mod support;
 
-mod access;
-mod archive;
-mod commands;
-mod connection;
-mod files;
-mod history;
-mod manifests;
-mod many;
-mod options;
-mod outcomes;
-mod output;
-mod waiting;
+mod direct;
+mod exclusive;
+mod installed;
+mod service;

@@ -21,7 +21,7 @@ fn a_detached_job_keeps_its_outputs_for_fetch() {
 }
 
 #[test]
-fn paths_that_cannot_travel_are_refused_before_anything_runs() {
+fn paths_that_cannot_be_transferred_are_refused_before_anything_runs() {
     let user = User::local();
     user.write("a", "a");
     for (flags, cause) in [
@@ -51,4 +51,54 @@ fn a_link_in_the_destination_is_replaced_and_never_followed() {
     user.shell("mkdir out; ln -s ../elsewhere out/sub").exits(0);
     user.towline("run --fetch out --force -- mkdir -p out/sub; echo new >out/sub/file").exits(0);
     assert_eq!((user.read("elsewhere/file"), user.read("out/sub/file")), ("kept".into(), "new\n".into()));
+}
+
+/// Enough files that copying or removing them can be interrupted.
+const MANY: usize = 10_000;
+
+/// Runs a job that keeps `MANY` files in `out` for a fetch, and gives its name.
+fn job_with_many_outputs(user: &User) -> String {
+    let name = format!("made-{}", fastrand::u32(..));
+    user.towline(&format!("submit --name {name} --fetch out -- mkdir out; seq {MANY} | split -l 1 -a 4 - out/"))
+        .exits(0);
+    user.towline(&format!("wait {name}")).exits(0);
+    name
+}
+
+#[test]
+fn a_fetch_clears_away_what_a_killed_one_has_left() {
+    let user = User::local();
+    let leftovers = || user.shell("ls -A | grep towline-fetch").stdout;
+    let is_unpacking = || user.shell("ls -d .towline-fetching-*/.towline-fetch-*/out").code == Some(0);
+    let mut name = String::new();
+    // A fetch that outruns the kill has taken the outputs, so each try has a job of its own.
+    wait_until("a fetch is killed in mid-course", || {
+        user.shell("rm -rf out").exits(0);
+        name = job_with_many_outputs(&user);
+        let mut fetch = user.start(&format!("fetch {name}"));
+        wait_until("it unpacks", || is_unpacking() || user.path("out").exists());
+        drop(fetch.signal(Signal::KILL).finish());
+        !leftovers().is_empty() && !user.path("out").exists()
+    });
+    user.towline(&format!("fetch {name}")).exits(0);
+    assert_eq!((leftovers().as_str(), files_under(&user.path("out"), "*").len()), ("", MANY));
+}
+
+#[test]
+fn outputs_that_a_killed_fetch_had_half_removed_are_never_fetched_as_whole() {
+    let user = User::local();
+    let kept = || files_under(&user.store(), "a???").len();
+    let mut name = String::new();
+    wait_until("a fetch is killed while it removes the job's copy", || {
+        user.shell("rm -rf out").exits(0);
+        name = job_with_many_outputs(&user);
+        let mut fetch = user.start(&format!("fetch {name}"));
+        wait_until("the outputs are in place", || user.path("out").exists());
+        wait_until("it removes", || kept() < MANY);
+        drop(fetch.signal(Signal::KILL).finish());
+        kept() > 0
+    });
+    assert_eq!(files_under(&user.path("out"), "*").len(), MANY);
+    user.towline(&format!("fetch {name} again")).exits(1).says("no longer holds its outputs");
+    assert_eq!((user.path("again/out").exists(), kept()), (false, 0));
 }

@@ -89,3 +89,38 @@ fn the_reference_is_current() {
     let written = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md")).unwrap();
     User::new().towline("reference").exits(0).prints(&written);
 }
+
+#[test]
+fn refused_input_leaves_no_earlier_result() {
+    let user = User::local();
+    for line in ["run --cpu two", "run --no-such-flag", "submit --cpu two", "wait a/b", "attach --timeout x a"] {
+        user.towline("run --result-file result.json -- true").exits(0);
+        user.towline("run --result-file result.json --dry-run -- true").exits(0);
+        assert!(user.read("result.json").contains("succeeded"));
+        user.towline(&format!("{line} --result-file result.json")).exits(2);
+        assert!(!user.path("result.json").exists(), "{line}");
+    }
+}
+
+#[test]
+fn an_error_in_a_setting_names_its_file_and_key() {
+    let mut user = User::new();
+    for (settings, place) in [
+        ("memory = 'lots'", "config.toml: memory: "),
+        ("workdir = 'relative'", "config.toml: workdir: "),
+        ("label = ['novalue']", "config.toml: label: "),
+        ("env = ['1A=b']", "config.toml: env: "),
+        ("env-file = ['absent.env']", "config.toml: env-file: "),
+        ("request-timeout = 'soon'", "config.toml: request-timeout: "),
+        ("profile = ['big']\n[profiles.big]\ncpu = 'many'", "config.toml: cpu: "),
+        ("[clusters.east]\nregion = 3", "config.toml: cluster east: region: "),
+    ] {
+        user.configure(settings);
+        user.towline("run --dry-run --image busybox -l a=b -e A=b").exits(2).says(place);
+    }
+    user.configure("memory = '1Gi'");
+    user.towline("run --dry-run --image busybox --memory lots").exits(2).says("--memory: ").never_says("config.toml");
+    user.write("service.toml", "[limits]\nbody-size = 'big'");
+    user.towline("serve --config service.toml").exits(2).says("service.toml: line 2: limits.body-size: ");
+    user.set("TOWLINE_TTL", "forever").towline("run --dry-run --image busybox").exits(2).says("TOWLINE_TTL: ");
+}

@@ -147,3 +147,25 @@ fn it_never_stands_in_for_a_job_of_a_cluster_that_was_named() {
     user.towline("wait here --context absent").exits(123).says("kubeconfig");
     user.towline("list --kubeconfig absent").exits(1).prints("");
 }
+
+#[test]
+fn what_a_killed_supervisor_has_left_running_can_be_cancelled() {
+    let user = User::local();
+    let mut run = user.start(&format!("run --name left -- echo $$; {AWAIT_FILE}; kill -9 $PPID; exec sleep 600"));
+    let process = run.await_stdout("\n").stdout();
+    user.write("go", "");
+    run.finish().exits(123);
+    assert!(is_alive(&process));
+    user.towline("cancel left").exits(0).says("cancelled job left");
+    wait_until("it is gone", || !is_alive(&process));
+    assert_eq!(user.show("left")["state"], "cancelled");
+}
+
+#[test]
+fn a_secret_that_is_typed_as_the_command_is_never_stored() {
+    let mut user = User::local();
+    user.set("TOKEN", "tk-77c1e0");
+    user.towline_with("run --secret TOKEN", &["--", "tk-77c1e0"]).exits(127).never_says("77c1e0");
+    user.towline_with("run --secret TOKEN", &["--", "true", "--token=tk-77c1e0"]).exits(0);
+    assert!(!user.store_holds("77c1e0"));
+}

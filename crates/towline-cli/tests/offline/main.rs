@@ -3,12 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod arrays;
+mod damage;
 mod files;
 mod help;
 mod input;
+mod limits;
 mod local;
 mod manifests;
-mod many;
+mod release;
 mod rendering;
 mod settings;
+mod sinks;
 mod store;

@@ -71,3 +71,44 @@ fn a_dry_run_prints_yaml_and_hides_secrets() {
         .stdout;
     assert!(!printed.contains("hunter2") && !printed.contains("aHVudGVyMg"));
 }
+
+fn named<'a>(containers: &'a Value, name: &str) -> &'a Value {
+    containers.as_array().unwrap().iter().find(|container| container["name"] == name).unwrap()
+}
+
+#[test]
+fn the_helpers_follow_a_patch_and_can_be_patched_themselves() {
+    let user = User::new();
+    let containers = json!([
+        {"name": "main", "workingDir": "/app", "securityContext": {"runAsUser": 7}},
+        {"name": "second", "image": "other"},
+        {"name": "towline-hold", "resources": {"limits": {"cpu": "3"}}},
+    ]);
+    user.write("patch.json", json!({"spec": {"template": {"spec": {"containers": containers}}}}).to_string());
+    let job = rendered(&user, "--image app --fetch out --patch patch.json");
+    let pod = &job["spec"]["template"]["spec"];
+    let holder = named(&pod["containers"], "towline-hold");
+    assert_eq!(named(&pod["initContainers"], "towline-setup")["securityContext"], json!({"runAsUser": 7}));
+    assert_eq!(holder["securityContext"], json!({"runAsUser": 7}));
+    assert_eq!(holder["env"], json!([{"name": "WORKDIR", "value": "/app"}]));
+    assert_eq!(holder["resources"]["limits"], json!({"cpu": "3", "memory": "256Mi"}));
+    assert_eq!(pod["containers"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn restricted_names_the_user_that_it_chooses_and_refuses_what_the_standard_forbids() {
+    let user = User::new();
+    user.towline("run --dry-run --image app --restricted").exits(0).says("as user 65534");
+    user.towline("run --dry-run --image app --restricted --user 7").exits(0).never_says("65534");
+    for flags in ["--user 0", "--cap-add SYS_ADMIN", "--volume host//srv:/srv"] {
+        user.towline(&format!("run --dry-run --image app --restricted {flags}")).exits(2).says("--restricted forbids");
+    }
+}
+
+#[test]
+fn a_dry_run_says_why_it_does_without_the_kubeconfig() {
+    let user = User::new();
+    user.write("broken", "contexts:\n\t- name: one");
+    let ended = user.towline("run --dry-run --kubeconfig broken --image busybox").exits(0);
+    ended.says("this dry run uses no kubeconfig: the kubeconfig broken cannot be used");
+}

@@ -2,33 +2,47 @@
 // Each test program uses a part of this.
 #![allow(dead_code, unused_imports)]
 
+mod damage;
+mod forward_proxy;
+mod hostile;
+mod injector;
+pub mod large_inputs;
 mod namespace;
 mod node;
 mod process;
 mod proxy;
-mod recorded;
+mod recorded_answers;
 pub mod shared_cases;
 mod user;
 
-pub use namespace::{AWAIT_RELEASE, Namespace, SETTLE, admin_kubeconfig, kubectl};
+pub use damage::{Damage, bursts, files_under, is_part_of_numbers};
+pub use forward_proxy::ForwardProxy;
+pub use hostile::security_context as restricted_context;
+pub use injector::Injector;
+pub use namespace::{AWAIT_RELEASE, LET_LOG_FLUSH, Namespace, admin_kubeconfig, kubectl, second_kubeconfig};
 pub use node::SimulatedNode;
 pub use process::{Ended, Running};
 pub use proxy::{Action, ProxiedRequest, Proxy};
+pub use recorded_answers::contains;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use std::time::{Duration, Instant};
 pub use user::{User, words};
 
 /// Far longer than anything takes, so that only a hang runs into it.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < HANG_TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(250)));
     }
+}
+
+pub fn in_repository(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
 /// What `seq` prints for this range.

@@ -1,15 +1,19 @@
-use super::{Ended, Running, User, Value, json, wait_until};
+use super::{Ended, Injector, Running, User, Value, hostile, json, wait_until};
 use std::process::Command;
 
 /// A script that waits until the test calls [`Namespace::release`].
 pub const AWAIT_RELEASE: &str = "until rm /tmp/go 2>/dev/null; do sleep 0.1; done";
 
 /// containerd can drop the end of a burst if the container exits at once; `docs/guarantees.md` says so.
-pub const SETTLE: &str = "sleep 2";
+pub const LET_LOG_FLUSH: &str = "sleep 2";
 
 pub fn admin_kubeconfig() -> String {
     std::env::var("TOWLINE_TEST_KUBECONFIG")
         .expect("these tests need a cluster: run scripts/test, or set TOWLINE_TEST_KUBECONFIG to a disposable one")
+}
+
+pub fn second_kubeconfig() -> String {
+    std::env::var("TOWLINE_TEST_SECOND_KUBECONFIG").expect("these tests need a second cluster: run scripts/test")
 }
 
 pub fn kubectl() -> Command {
@@ -22,6 +26,7 @@ pub fn kubectl() -> Command {
 pub struct Namespace {
     pub name: String,
     user: User,
+    mesh: Option<Injector>,
 }
 
 impl std::ops::Deref for Namespace {
@@ -39,6 +44,15 @@ impl std::ops::DerefMut for Namespace {
 
 impl Namespace {
     pub fn new() -> Self {
+        let mut namespace = Self::plain();
+        if hostile::is_wanted() {
+            namespace.mesh = Some(hostile::impose(&namespace));
+        }
+        namespace
+    }
+
+    /// One with no policies in any mode, for a test of something that they forbid.
+    pub fn plain() -> Self {
         let namespace = Self::missing();
         namespace.kubectl(&format!("create namespace {}", namespace.name));
         wait_until("there is a default account", || namespace.has("serviceaccount/default"));
@@ -51,7 +65,7 @@ impl Namespace {
         let mut user = User::new();
         user.set("KUBECONFIG", admin_kubeconfig()).set("TOWLINE_NAMESPACE", &name);
         user.configure("image = 'busybox:1.35'\ngrace = '2s'\n");
-        Self { name, user }
+        Self { name, user, mesh: None }
     }
 
     pub fn try_kubectl(&self, line: &str) -> Ended {
@@ -76,8 +90,35 @@ impl Namespace {
         self.kubectl(&format!("create -f {}", self.write("object.json", object.to_string()).display()));
     }
 
+    /// Gives it the quota `team` with these limits, and waits until that counts.
+    pub fn set_quota(&self, limits: &str) {
+        self.kubectl(&format!("create quota team --hard {limits}"));
+        wait_until("the quota counts", || self.get("quota/team")["status"]["used"].is_object());
+    }
+
+    /// Sets the level `restricted` for the mode `enforce` or `warn`.
+    pub fn set_pod_security(&self, mode: &str) {
+        self.kubectl(&format!("label namespace {} pod-security.kubernetes.io/{mode}=restricted", self.name));
+        wait_until("the level applies", || {
+            self.try_kubectl("create job a --image a --dry-run=server").stderr.contains("PodSecurity")
+        });
+    }
+
+    pub fn set_limits(&self, limits: Value) {
+        self.create(
+            json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "team"}, "spec": {"limits": limits}}),
+        );
+        wait_until("the limits apply", || {
+            self.kubectl("run a --image a --dry-run=server -o json").contains("limit-ranger")
+        });
+    }
+
     pub fn container(name: &str, script: &str) -> Value {
-        json!({"name": name, "image": "busybox:1.35", "command": ["sh", "-c", script]})
+        let mut container = json!({"name": name, "image": "busybox:1.35", "command": ["sh", "-c", script]});
+        if hostile::is_wanted() {
+            container["securityContext"] = hostile::security_context();
+        }
+        container
     }
 
     /// A Job with this pod spec and these further fields of its own spec.

@@ -1,4 +1,4 @@
-use super::{Running, User, Value, json, kubectl};
+use super::{Running, User, Value, admin_kubeconfig, json, kubectl};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -38,34 +38,54 @@ struct Link {
 
 struct Shared {
     rule: Mutex<Rule>,
+    upstream: Mutex<Upstream>,
     links: Mutex<Vec<Arc<Link>>>,
     requests: Mutex<Vec<ProxiedRequest>>,
+}
+
+/// kubectl, which does the TLS and brings the credentials, whatever kind the cluster uses.
+struct Upstream {
+    address: String,
+    process: Running,
+}
+
+impl Upstream {
+    fn to(kubeconfig: &str) -> Self {
+        // Files need exec, which kubectl rejects by default.
+        let flags = ["--kubeconfig", kubeconfig, "--port", "0", "--address", "127.0.0.1", "--reject-paths", "^$"];
+        let mut process = Running::start(kubectl().arg("proxy").args(flags));
+        Self { address: process.await_stdout("\n").stdout().split_whitespace().last().unwrap().to_owned(), process }
+    }
 }
 
 /// Stands between Towline and the real API server, on loopback.
 pub struct Proxy {
     shared: Arc<Shared>,
     port: u16,
-    _upstream: Running,
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        // The listener's thread keeps the rest.
+        self.shared.upstream.lock().unwrap().process.signal(super::Signal::KILL).finish();
+    }
 }
 
 impl Proxy {
     /// Starts one, and sends the user's requests through it, with short timeouts.
-    pub fn before(user: &mut User) -> Self {
-        // kubectl does the TLS and brings the credentials, whatever kind the cluster uses. Files need exec.
-        let mut upstream =
-            Running::start(kubectl().args(["proxy", "--port", "0", "--address", "127.0.0.1", "--reject-paths", "^$"]));
-        let address = upstream.await_stdout("\n").stdout().split_whitespace().last().unwrap().to_owned();
+    pub fn in_front_of(user: &mut User) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let shared = Arc::new(Shared {
             rule: Mutex::new(Box::new(|_| Action::Pass)),
+            upstream: Mutex::new(Upstream::to(&admin_kubeconfig())),
             links: Mutex::default(),
             requests: Mutex::default(),
         });
-        let proxy = Self { shared: shared.clone(), port: listener.local_addr().unwrap().port(), _upstream: upstream };
+        let proxy = Self { shared: shared.clone(), port: listener.local_addr().unwrap().port() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (shared, address) = (shared.clone(), address.clone());
+                let address = shared.upstream.lock().unwrap().address.clone();
+                let shared = shared.clone();
                 std::thread::spawn(move || serve(client, &address, &shared));
             }
         });
@@ -87,6 +107,13 @@ impl Proxy {
 
     pub fn rule(&self, rule: impl FnMut(&ProxiedRequest) -> Action + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// Has the cluster of this kubeconfig answer at the proxy's address from now on.
+    pub fn point_at(&self, kubeconfig: &str) {
+        let upstream = Upstream::to(kubeconfig);
+        *self.shared.upstream.lock().unwrap() = upstream;
+        self.cut();
     }
 
     /// Breaks every open connection.

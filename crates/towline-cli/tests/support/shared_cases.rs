@@ -1,7 +1,7 @@
 //! What must hold alike on a cluster and with `--local`.
 
 use super::{User, json};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 pub fn an_array_counts_retries_by_index_and_exits_as_its_lowest_failure(user: &User) {
     let script = "echo task $TOWLINE_INDEX; case $TOWLINE_INDEX in 1) exit 7;; 2|3) exit $CODE;; esac";

@@ -21,7 +21,7 @@ pub struct Framer {
     held: Vec<u8>,
     /// The time of a long line whose start has been handed on.
     continued: Option<i64>,
-    clock: Clock,
+    parser: LineParser,
 }
 
 impl Framer {
@@ -33,12 +33,12 @@ impl Framer {
             let (head, rest) = chunk.split_at(end.unwrap_or(room.len()));
             chunk = rest;
             if end.is_some() && self.held.is_empty() {
-                take(self.clock.piece(head, &mut self.continued));
+                take(self.parser.piece(head, &mut self.continued));
                 continue;
             }
             self.held.extend_from_slice(head);
             if end.is_some() || self.held.len() == LONGEST_PIECE {
-                take(self.clock.piece(&self.held, &mut self.continued));
+                take(self.parser.piece(&self.held, &mut self.continued));
                 self.held.clear();
             }
         }
@@ -46,26 +46,28 @@ impl Framer {
 
     /// The line that has no newline yet.
     pub fn unfinished(&mut self) -> Option<Piece<'_>> {
-        (!self.held.is_empty()).then(|| self.clock.piece(&self.held, &mut self.continued.clone()))
+        (!self.held.is_empty()).then(|| self.parser.piece(&self.held, &mut self.continued.clone()))
     }
 }
 
 /// Reads timestamps. Most share their second with the one before, so only the fraction is parsed.
 #[derive(Debug, Default)]
-struct Clock {
+struct LineParser {
     second: Option<([u8; 20], i64)>,
 }
 
-impl Clock {
+impl LineParser {
     fn piece<'a>(&mut self, line: &'a [u8], continued: &mut Option<i64>) -> Piece<'a> {
         let stamped = continued.map(|time| (time, line)).or_else(|| {
             let space = memchr::memchr(b' ', &line[..line.len().min(LONGEST_STAMP)])?;
             Some((self.read(&line[..space])?, &line[space + 1..]))
         });
-        *continued = stamped.filter(|_| !line.ends_with(b"\n")).map(|(time, _)| time);
-        stamped.map_or(Piece::Unstamped(line), |(time, text)| Piece::Line(time, text))
+        let Some((time, text)) = stamped else { return Piece::Unstamped(line) };
+        *continued = if line.ends_with(b"\n") { None } else { Some(time) };
+        Piece::Line(time, text)
     }
 
+    /// None for what is not a timestamp, which makes its line [`Piece::Unstamped`].
     fn read(&mut self, stamp: &[u8]) -> Option<i64> {
         let parse = || std::str::from_utf8(stamp).ok()?.parse().ok().map(nanoseconds_of);
         let Some((head, [digits @ .., b'Z'])) = stamp.split_first_chunk::<20>() else { return parse() };
@@ -73,10 +75,14 @@ impl Clock {
             return parse();
         }
         let fraction = digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-        match self.second {
-            Some((known, second)) if known == *head => second.checked_add(fraction),
-            _ => parse().inspect(|time: &i64| self.second = time.checked_sub(fraction).map(|second| (*head, second))),
+        if let Some((known, second)) = self.second
+            && known == *head
+        {
+            return second.checked_add(fraction);
         }
+        let time: i64 = parse()?;
+        self.second = time.checked_sub(fraction).map(|second| (*head, second));
+        Some(time)
     }
 }
 
@@ -90,8 +96,12 @@ mod tests {
             Piece::Line(time, text) => pieces.push((Some(time), text.to_vec())),
             Piece::Unstamped(text) => pieces.push((None, text.to_vec())),
         };
-        stream.chunks(chunk).for_each(|chunk| framer.feed(chunk, &mut take));
-        framer.unfinished().into_iter().for_each(&mut take);
+        for chunk in stream.chunks(chunk) {
+            framer.feed(chunk, &mut take);
+        }
+        if let Some(piece) = framer.unfinished() {
+            take(piece);
+        }
         pieces
     }
 

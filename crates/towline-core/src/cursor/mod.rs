@@ -5,16 +5,16 @@
 
 pub mod framing;
 mod position;
-mod suspicion;
+mod rotation;
 
 pub use position::Position;
 
 use crate::output::{Gap, Records, Source, nanoseconds_of, time_of};
 use framing::{Framer, Piece};
 use jiff::Timestamp;
-use position::{CLOCK_STEP, Search, Sighting, fingerprint};
+use position::{CLOCK_STEP, Search, SearchResult, fingerprint};
+use rotation::RotationDetector;
 use std::collections::VecDeque;
-use suspicion::Suspicion;
 
 /// Lines asked for beyond the position's span, when resuming from the log's end.
 const TAIL_ALLOWANCE: u64 = 500;
@@ -25,7 +25,8 @@ const RECENT_LINES: usize = 1024;
 /// containerd can drop what is still in the pipe when a container exits, which tears a burst in mid-line.
 const BURST_LINES: u64 = 1000;
 const BURST_SPACING: i64 = 50_000_000;
-const TORN: &str =
+const LONGEST_NODE_ERROR: usize = 300;
+const TRUNCATED: &str =
     "the log ends in mid-line after a burst, so the node's runtime may have dropped the rest as the container exited";
 const ROTATED: &str = "the node rotated the log while it was not being read";
 
@@ -67,7 +68,7 @@ struct Connection {
     search: Option<Search>,
     is_tail: bool,
     next: Next,
-    suspicion: Suspicion,
+    rotation: RotationDetector,
     /// Whether the log was seen to be rotated and empty while this was open.
     saw_rotation: bool,
     expects_same_file: bool,
@@ -86,9 +87,9 @@ pub struct Cursor {
     needs_whole_file: bool,
     shares_timestamps: bool,
     /// How many lines have come one upon another.
-    burst: u64,
+    burst_lines: u64,
     /// The line that came next and looked like the start of a replay.
-    suspect: Option<u64>,
+    suspected_replay: Option<u64>,
     /// Whether more output than was delivered is known to exist.
     saw_more: bool,
     /// A last line with no newline, from a stream that ended well.
@@ -109,8 +110,8 @@ impl Cursor {
             deliveries: Vec::new(),
             needs_whole_file: false,
             shares_timestamps: false,
-            burst: 0,
-            suspect: None,
+            burst_lines: 0,
+            suspected_replay: None,
             saw_more: false,
             unfinished: None,
             followed_into_empty_file: false,
@@ -132,8 +133,12 @@ impl Cursor {
         let tail = self.position.span() + TAIL_ALLOWANCE;
         let is_tail = !self.needs_whole_file && self.position.lines > tail;
         let search = (self.position.lines > 0).then(|| Search::after(if is_tail { TAIL_LEAD } else { 0 }));
-        self.connection =
-            Connection { search, is_tail, suspicion: Suspicion::new(nanoseconds_of(now)), ..Connection::default() };
+        self.connection = Connection {
+            search,
+            is_tail,
+            rotation: RotationDetector::new(nanoseconds_of(now)),
+            ..Connection::default()
+        };
         is_tail.then_some(tail)
     }
 
@@ -144,68 +149,75 @@ impl Cursor {
 
     /// How much the connection has delivered, as the node's files count it.
     pub fn volume(&self) -> u64 {
-        self.connection.suspicion.bytes()
+        self.connection.rotation.bytes()
     }
 
     /// Takes in the next bytes of the connection.
     pub fn feed(&mut self, chunk: &[u8], now: Timestamp) -> Next {
         let now = nanoseconds_of(now);
         let mut framer = std::mem::take(&mut self.connection.framer);
-        framer.feed(chunk, &mut |piece| self.see(piece, now));
+        framer.feed(chunk, &mut |piece| self.take_piece(piece, now));
         self.connection.framer = framer;
         self.connection.next.clone()
     }
 
-    fn see(&mut self, piece: Piece<'_>, now: i64) {
+    fn take_piece(&mut self, piece: Piece<'_>, now: i64) {
+        if self.connection.next != Next::Continue {
+            return;
+        }
         let (time, text) = match piece {
-            _ if self.connection.next != Next::Continue => return,
             Piece::Line(time, text) => (time, text),
             Piece::Unstamped(text) => {
-                self.connection.next =
-                    Next::NodeError(String::from_utf8_lossy(&text[..text.len().min(300)]).trim().to_owned());
+                let error = String::from_utf8_lossy(&text[..text.len().min(LONGEST_NODE_ERROR)]);
+                self.connection.next = Next::NodeError(error.trim().to_owned());
                 return;
             }
         };
         let line = fingerprint(time, text);
         if let Some(search) = &mut self.connection.search {
-            match search.see(&self.position, time, line) {
-                Sighting::Old => return self.remember(line),
-                Sighting::Found => {
+            match search.check_line(&self.position, time, line) {
+                SearchResult::Skip => return self.remember(line),
+                SearchResult::Found => {
                     self.remember(line);
-                    return self.found_place();
+                    return self.end_search();
                 }
-                Sighting::Missed if self.connection.is_tail => return self.reread_whole_file(),
-                Sighting::Missed if self.connection.expects_same_file => {
+                SearchResult::Missed if self.connection.is_tail => return self.reread_whole_file(),
+                SearchResult::Missed if self.connection.expects_same_file => {
                     self.connection.next = Next::NodeError("the node has only a later run's log".to_owned());
                     return;
                 }
-                Sighting::Missed => {
-                    self.saw_more |= self.unfinished.take().is_some_and(|(unfinished, _)| unfinished < time);
+                SearchResult::Missed => {
+                    if let Some((unfinished_at, _)) = self.unfinished.take() {
+                        self.saw_more |= unfinished_at < time;
+                    }
                     self.report_gap(time, ROTATED);
-                    self.found_place();
+                    self.end_search();
                 }
             }
-        } else if self.may_be_replay(time, line) && self.suspect.replace(line) != Some(line) {
+        } else if self.may_be_replay(time, line) && self.suspected_replay != Some(line) {
             // The line is new if it comes next on a fresh connection too.
+            self.suspected_replay = Some(line);
             self.connection.next = Next::Reopen;
             return;
         }
         if self.position.lines == 0 {
-            self.connection.suspicion.first_line(nanoseconds_of(self.started), time);
+            self.connection.rotation.first_line(nanoseconds_of(self.started), time);
         }
-        if let Some((from, to, cause)) = self.connection.suspicion.see(time, text.len(), now) {
-            self.deliveries.push(Delivery::Gap(Gap::new(&self.source, time_of(from), time_of(to), false, cause)));
+        if let Some(suspected) = self.connection.rotation.check_line(time, text.len(), now) {
+            let gap = Gap::new(&self.source, time_of(suspected.from), time_of(suspected.to), false, suspected.cause);
+            self.deliveries.push(Delivery::Gap(gap));
         }
         self.deliver(time, text, line);
     }
 
     /// Some runtimes stamp many lines at once, and then an identical line is no sign of a replay.
     fn may_be_replay(&self, time: i64, line: u64) -> bool {
+        if self.position.lines == 0 || time > self.position.latest {
+            return false;
+        }
         let distance = self.position.distance(time);
-        self.position.lines > 0
-            && time <= self.position.latest
-            && (distance > CLOCK_STEP
-                || ((distance > 0 || !self.shares_timestamps) && self.recent.contains(&(line as u32))))
+        let repetition_is_a_sign = distance > 0 || !self.shares_timestamps;
+        distance > CLOCK_STEP || (repetition_is_a_sign && self.recent.contains(&(line as u32)))
     }
 
     fn remember(&mut self, line: u64) {
@@ -215,7 +227,7 @@ impl Cursor {
         self.recent.push_back(line as u32);
     }
 
-    fn found_place(&mut self) {
+    fn end_search(&mut self) {
         self.connection.search = None;
         self.needs_whole_file = false;
         self.followed_into_empty_file = false;
@@ -227,9 +239,11 @@ impl Cursor {
     }
 
     fn deliver(&mut self, time: i64, text: &[u8], line: u64) {
-        (self.saw_more, self.unfinished, self.suspect) = (false, None, None);
+        self.saw_more = false;
+        self.unfinished = None;
+        self.suspected_replay = None;
         self.shares_timestamps |= self.position.lines > 0 && self.position.distance(time) == 0;
-        self.burst = if self.position.distance(time) < BURST_SPACING { self.burst + 1 } else { 0 };
+        self.burst_lines = if self.position.distance(time) < BURST_SPACING { self.burst_lines + 1 } else { 0 };
         self.position.advance(time, line);
         self.remember(line);
         if !matches!(self.deliveries.last(), Some(Delivery::Lines(_))) {
@@ -277,11 +291,13 @@ impl Cursor {
         let mut framer = std::mem::take(&mut self.connection.framer);
         let is_aligned = self.connection.search.is_none() && self.connection.next == Next::Continue;
         match (framer.unfinished(), how) {
-            (Some(piece @ Piece::Unstamped(_)), Close::Ended | Close::Complete) => self.see(piece, nanoseconds_of(now)),
+            (Some(piece @ Piece::Unstamped(_)), Close::Ended | Close::Complete) => {
+                self.take_piece(piece, nanoseconds_of(now))
+            }
             (Some(piece), Close::Complete) => {
-                self.see(piece, nanoseconds_of(now));
-                if self.burst >= BURST_LINES && self.connection.next == Next::Continue {
-                    self.report_gap(self.position.latest, TORN);
+                self.take_piece(piece, nanoseconds_of(now));
+                if self.burst_lines >= BURST_LINES && self.connection.next == Next::Continue {
+                    self.report_gap(self.position.latest, TRUNCATED);
                 }
             }
             (Some(Piece::Line(time, text)), Close::Ended) if is_aligned => {
@@ -341,8 +357,8 @@ mod tests {
 
     #[test]
     fn a_later_runs_log_is_not_taken_for_a_rotated_one() {
-        let (now, mut cursor) =
-            (Timestamp::UNIX_EPOCH, Cursor::new(Source::default(), Timestamp::UNIX_EPOCH, Position::default()));
+        let now = Timestamp::UNIX_EPOCH;
+        let mut cursor = Cursor::new(Source::default(), now, Position::default());
         cursor.open(now);
         cursor.feed(b"1970-01-01T00:00:00.100000000Z run 1\n", now);
         cursor.close(Close::Ended, now);
@@ -355,7 +371,7 @@ mod tests {
 
     #[test]
     fn a_burst_that_ends_in_mid_line_is_suspect() {
-        assert_eq!(gaps(0..2000, "", 0, 0), [TORN]);
+        assert_eq!(gaps(0..2000, "", 0, 0), [TRUNCATED]);
         assert!(gaps(0..2000, "\n", 0, 0).is_empty() && gaps(0..20, "", 0, 0).is_empty());
     }
 

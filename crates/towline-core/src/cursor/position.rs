@@ -39,7 +39,10 @@ impl Position {
     /// Moves past a line.
     pub(super) fn advance(&mut self, time: i64, line: u64) {
         if self.lines == 0 || time > self.anchor_time || time < self.anchor_time.saturating_sub(CLOCK_STEP) {
-            (self.anchor_time, self.anchor, self.span, self.digest) = (time, line, 0, 0);
+            self.anchor_time = time;
+            self.anchor = line;
+            self.span = 0;
+            self.digest = 0;
         }
         self.latest = if self.lines == 0 { time } else { self.latest.max(time) };
         self.digest = fold(self.digest, line);
@@ -71,9 +74,9 @@ pub struct Search {
 
 /// What a line means to a search.
 #[derive(Debug, PartialEq)]
-pub enum Sighting {
+pub enum SearchResult {
     /// It was delivered before, or may have been.
-    Old,
+    Skip,
     /// It is the last that was delivered.
     Found,
     /// It is new, and the position was not before it.
@@ -85,25 +88,28 @@ impl Search {
         Self { lead, ..Self::default() }
     }
 
-    pub fn see(&mut self, position: &Position, time: i64, line: u64) -> Sighting {
+    pub fn check_line(&mut self, position: &Position, time: i64, line: u64) -> SearchResult {
         if time > position.latest {
-            return Sighting::Missed;
+            return SearchResult::Missed;
         }
         self.has_skipped = true;
         if self.candidate.is_none() && line == position.anchor {
             if self.lead > 0 {
-                return Sighting::Missed;
+                return SearchResult::Missed;
             }
             self.candidate = Some((0, 0));
         }
         let Some((count, digest)) = self.candidate.take() else {
-            self.lead = self.lead.saturating_sub(u64::from(time < position.anchor_time));
-            return Sighting::Old;
+            if time < position.anchor_time {
+                self.lead = self.lead.saturating_sub(1);
+            }
+            return SearchResult::Skip;
         };
-        let (count, digest) = (count + 1, fold(digest, line));
+        let count = count + 1;
+        let digest = fold(digest, line);
         if count < position.span {
             self.candidate = Some((count, digest));
         }
-        if (count, digest) == (position.span, position.digest) { Sighting::Found } else { Sighting::Old }
+        if (count, digest) == (position.span, position.digest) { SearchResult::Found } else { SearchResult::Skip }
     }
 }

@@ -1,13 +1,16 @@
 //! Makes a new job of an existing object, or of what the store keeps of one.
 
-use super::{for_each_container, for_each_variable, kind, meta};
+use super::kueue;
+use crate::limits::Budget;
+use crate::object::{containers_in, for_each_container, for_each_variable, items, kind, meta, template_of};
+use crate::redaction::Values;
 use crate::{InputError, marks};
 use serde_json::{Value, json};
+use std::collections::{HashMap, HashSet};
 
 /// Stands in a recipe where a value was left out.
 const NOT_STORED: &str = "towline.dev/not-stored";
 const COMMAND: &str = "-- COMMAND";
-const SHORTEST_TELLING_VALUE: usize = 4;
 const OWN_VARIABLES: [&str; 3] = ["TOWLINE_IMAGE", "TOWLINE_NAMESPACE", "TOWLINE_JOB"];
 
 fn retain(object: &mut Value, pointer: &str, keep: impl Fn(&str) -> bool) {
@@ -24,7 +27,10 @@ pub fn drop_server_fields(object: &mut Value) {
     if was_exported {
         retain(object, "", |field| field != "status");
     }
-    if was_exported && super::is_workload(object) && object["spec"]["manualSelector"] != true {
+    if was_exported && crate::object::is_workload(object) {
+        kueue::drop_marks(object);
+    }
+    if was_exported && crate::object::is_workload(object) && object["spec"]["manualSelector"] != true {
         retain(object, "/spec", |field| field != "selector");
         let ties = |label: &str| {
             ["controller-uid", "job-name", "job-completion-index"]
@@ -46,8 +52,9 @@ pub fn copy_of(source: &Value) -> Value {
         }
         _ => source.clone(),
     };
-    if let Some(waybill) = crate::cargo::Waybill::on(source) {
-        crate::render::helpers::strip(&mut copy, &waybill);
+    drop_injected_containers(&mut copy);
+    if let Some(annotation) = crate::job_files::FilesAnnotation::on(source) {
+        crate::render::helpers::strip(&mut copy, &annotation);
     }
     retain(&mut copy, "/spec", |field| !["manualSelector", "nodeName", "ephemeralContainers"].contains(&field));
     drop_server_fields(&mut copy);
@@ -63,34 +70,33 @@ pub fn copy_of(source: &Value) -> Value {
         copy["metadata"]["annotations"][marks::CRON_JOB] = meta(source, "uid").into();
     }
     // Kueue has resumed the source, and must get to admit the copy too.
-    if kind(&copy) == "Job" && copy["metadata"]["labels"].get("kueue.x-k8s.io/queue-name").is_some() {
+    if kind(&copy) == "Job" && kueue::is_managed(&copy) {
         copy["spec"]["suspend"] = true.into();
     }
     copy
 }
 
-/// The literal values of a Job's or Pod's variables.
-pub fn variable_values(object: &Value) -> Vec<String> {
-    let mut values = Vec::new();
-    for_each_variable(&mut object.clone(), |variable| {
-        let is_own = variable.get("name").and_then(Value::as_str).is_some_and(|name| OWN_VARIABLES.contains(&name));
-        values.extend(
-            variable.get("value").and_then(Value::as_str).filter(|_| !is_own).map(|value| value.replace("$$", "$")),
-        );
-    });
-    values
+/// In a Pod's copy they would count as its own, and the webhook adds them again in any case.
+fn drop_injected_containers(pod: &mut Value) {
+    let Some(declared) = pod["metadata"]["annotations"][marks::CONTAINERS].as_str().map(str::to_owned) else { return };
+    let declared: HashSet<_> = declared.split(',').collect();
+    for list in ["/spec/initContainers", "/spec/containers"] {
+        if let Some(containers) = pod.pointer_mut(list).and_then(Value::as_array_mut) {
+            containers.retain(|container| container["name"].as_str().is_some_and(|name| declared.contains(name)));
+        }
+    }
 }
 
-/// Whether `text` repeats one of `values`, and so must not be stored either.
-pub fn gives_away(text: &str, values: &[String]) -> bool {
-    values.iter().any(|value| {
-        value.len() >= SHORTEST_TELLING_VALUE && (text.contains(value) || text.contains(&value.replace('$', "$$")))
-    })
+/// The literal values of a Job's or Pod's variables.
+pub fn variable_values(object: &Value) -> impl Iterator<Item = String> {
+    let variables = containers_in(&template_of(object)["spec"]).flat_map(|container| items(&container["env"]));
+    let given = variables.filter(|variable| !OWN_VARIABLES.iter().any(|own| variable["name"] == *own));
+    given.filter_map(|variable| variable["value"].as_str()).map(|value| value.replace("$$", "$"))
 }
 
 /// What the store may keep of a Job or Pod: all but its variables' values, and any command that repeats one.
-pub fn recipe(object: &Value, other_values: &[String]) -> Value {
-    let values = [variable_values(object), other_values.to_vec()].concat();
+pub fn recipe(object: &Value, other_values: &Values) -> Value {
+    let own_values: Values = variable_values(object).collect();
     let mut recipe = object.clone();
     retain(&mut recipe, "/metadata/annotations", |name| {
         !name.ends_with("/last-applied-configuration") && name != marks::WORK
@@ -101,15 +107,17 @@ pub fn recipe(object: &Value, other_values: &[String]) -> Value {
             variable.insert(NOT_STORED.to_owned(), true.into());
         }
     });
+    // The helpers' scripts may spell anything, and give nothing away.
     let mut own = recipe.clone();
     crate::render::helpers::strip(&mut own, &Default::default());
-    let mut own_words = Vec::new();
-    for_each_container(&mut own, |container| own_words.push(container.take()));
+    let gives_value_away = |container: &&Value| {
+        let mut words = items(&container["command"]).chain(items(&container["args"])).filter_map(Value::as_str);
+        words.any(|word| own_values.occur_in(word) || other_values.occur_in(word))
+    };
+    let telling = containers_in(&template_of(&own)["spec"]).filter(gives_value_away);
+    let telling: HashSet<_> = telling.map(|container| &container["name"]).collect();
     for_each_container(&mut recipe, |container| {
-        // The helpers' scripts may spell anything, and give nothing away.
-        let own = own_words.iter().filter(|own| own["name"] == container["name"]);
-        let words = own.flat_map(|own| [&own["command"], &own["args"]]).filter_map(Value::as_array).flatten();
-        if words.filter_map(Value::as_str).any(|word| gives_away(word, &values)) {
+        if container.is_object() && telling.contains(&container["name"]) {
             retain(container, "", |field| field != "args");
             container["command"] = json!([NOT_STORED]);
         }
@@ -118,7 +126,18 @@ pub fn recipe(object: &Value, other_values: &[String]) -> Value {
 }
 
 /// Fills in what a recipe lacks from `variables`, or asks for it. So too for the values of `--secret`.
-pub fn complete(object: &mut Value, variables: &[(String, String)], own_secret: &str) -> Result<(), InputError> {
+pub fn complete(
+    object: &mut Value,
+    variables: &[(String, String)],
+    own_secret: &str,
+    budget: &Budget,
+) -> Result<(), InputError> {
+    let given: HashMap<_, _> = variables.iter().map(|(name, value)| (name.as_str(), value)).collect();
+    let lacking = containers_in(&template_of(object)["spec"]).flat_map(|container| items(&container["env"]));
+    let lacking = lacking.filter(|variable| variable.get(NOT_STORED).is_some());
+    let needed = lacking.filter_map(|variable| given.get(variable["name"].as_str()?));
+    budget.check(1, needed.map(|value| value.len()).sum())?;
+
     let mut wanted = Vec::new();
     for_each_variable(object, |variable| {
         let name = variable.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
@@ -127,14 +146,18 @@ pub fn complete(object: &mut Value, variables: &[(String, String)], own_secret: 
         if secret.starts_with(marks::SECRET_PREFIX) && secret != own_secret {
             wanted.push(format!("--secret {name}"));
         } else if variable.shift_remove(NOT_STORED).is_some() {
-            match variables.iter().rfind(|(given, _)| *given == name) {
-                Some((_, value)) => drop(variable.insert("value".to_owned(), value.replace('$', "$$").into())),
+            match given.get(name.as_str()) {
+                Some(value) => {
+                    variable.insert("value".to_owned(), value.replace('$', "$$").into());
+                }
                 None => wanted.push(format!("-e {name}=VALUE")),
             }
         }
     });
     for_each_container(object, |container| {
-        wanted.extend((container["command"][0] == NOT_STORED).then(|| COMMAND.to_owned()))
+        if container["command"][0] == NOT_STORED {
+            wanted.push(COMMAND.to_owned());
+        }
     });
     ask_for(&wanted)
 }

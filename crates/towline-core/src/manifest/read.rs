@@ -1,50 +1,68 @@
 //! Reads YAML and JSON as kubectl does, within limits.
 
-use super::{kind, placeholders};
+use super::placeholders;
 use crate::InputError;
+use crate::limits::{Budget, JsonOutline, MOST_OBJECTS, check_count, size_of};
+use crate::object::kind;
 use serde_json::Value;
 
 /// The most that a manifest file may hold, in bytes.
 pub const LARGEST_FILE: u64 = 8 << 20;
 const PARSER_ADVICE: &str = ", set DuplicateKeyPolicy in Options if acceptable";
 const DEEPEST: usize = 100;
+/// Unoptimised, the YAML parser needs more for `DEEPEST` levels than a caller's thread may have.
+const PARSER_STACK: usize = 8 << 20;
 /// These two count what aliases expand to.
 const MOST_NODES: usize = 500_000;
 const MOST_TEXT: usize = 32 << 20;
 
 /// The objects in `text`, with `List`s opened. `{{K}}` is filled in only if there are `values`.
-pub fn read(text: &str, values: &[(&str, &str)]) -> Result<Vec<Value>, InputError> {
-    let (text, placeholders) = placeholders::hide(text, !values.is_empty());
+/// Their size is taken from `budget`.
+pub fn read(text: &str, values: &[(&str, &str)], budget: &mut Budget) -> Result<Vec<Value>, InputError> {
+    let (text, placeholders) = placeholders::hide(text, !values.is_empty())?;
+    let values = values.iter().copied().collect();
+    placeholders.check_size(&values, budget)?;
     let mut objects = Vec::new();
     for mut document in documents(&text)? {
-        placeholders.fill(&mut document, values)?;
-        open_lists(document, &mut objects)?;
+        placeholders.fill(&mut document, &values, *budget)?;
+        open_lists(document, &mut objects, budget)?;
     }
     Ok(objects)
 }
 
 fn documents(text: &str) -> Result<Vec<Value>, InputError> {
-    let as_json = text
-        .trim_start()
-        .starts_with('{')
-        .then(|| serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>());
-    match as_json {
-        Some(Ok(documents)) => Ok(documents),
+    if !text.trim_start().starts_with('{') {
+        return yaml(text);
+    }
+    JsonOutline::of(text.as_bytes()).check()?;
+    match serde_json::Deserializer::from_str(text).into_iter().take(MOST_NODES + 1).collect::<Result<Vec<_>, _>>() {
+        Ok(documents) => check_count(documents.len(), MOST_NODES, "documents").map(|()| documents),
         // YAML's flow style starts with a brace too.
-        Some(Err(error)) => yaml(text).map_err(|_| InputError::new(format!("it is not valid JSON: {error}"))),
-        None => yaml(text),
+        Err(error) => yaml(text).map_err(|_| InputError::new(format!("it is not valid JSON: {error}"))),
     }
 }
 
 fn yaml(text: &str) -> Result<Vec<Value>, InputError> {
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || parse_yaml(text));
+        let parser = parser.map_err(|error| InputError::new(format!("cannot start a thread to read it: {error}")))?;
+        parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn parse_yaml(text: &str) -> Result<Vec<Value>, InputError> {
     let mut options = serde_saphyr::Options::default();
     let mut budget = serde_saphyr::Budget::default();
-    (budget.max_depth, budget.max_nodes, budget.max_total_scalar_bytes) = (DEEPEST, MOST_NODES, MOST_TEXT);
-    (budget.max_documents, budget.enforce_alias_anchor_ratio) = (MOST_NODES, false);
+    budget.max_depth = DEEPEST;
+    budget.max_nodes = MOST_NODES;
+    budget.max_total_scalar_bytes = MOST_TEXT;
+    budget.max_documents = MOST_NODES;
+    budget.enforce_alias_anchor_ratio = false;
     options.budget = Some(budget);
     options.alias_limits.max_total_replayed_events = MOST_NODES;
     // kubectl reads YAML 1.1. A snippet would quote the file, which may hold secrets.
-    (options.legacy_octal_numbers, options.with_snippet) = (true, false);
+    options.legacy_octal_numbers = true;
+    options.with_snippet = false;
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let message = error.to_string().lines().next().unwrap_or_default().replace(PARSER_ADVICE, "");
         let is_over_limit = ["budget", "limit", "recursion"].iter().any(|word| message.contains(word));
@@ -62,20 +80,26 @@ fn yaml(text: &str) -> Result<Vec<Value>, InputError> {
     })
 }
 
-fn open_lists(mut document: Value, objects: &mut Vec<Value>) -> Result<(), InputError> {
-    let (list_kind, version) = (kind(&document).to_owned(), document["apiVersion"].clone());
+fn open_lists(mut document: Value, objects: &mut Vec<Value>, budget: &mut Budget) -> Result<(), InputError> {
+    let list_kind = kind(&document).to_owned();
+    let version = document["apiVersion"].clone();
     match &mut document {
         Value::Null => {}
         Value::Object(fields) if list_kind.ends_with("List") && fields.contains_key("items") => {
             for mut item in fields["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
                 // The items of a JobList or the like may leave their kind to it.
                 if item.is_object() && item.get("kind").is_none() && list_kind != "List" {
-                    (item["kind"], item["apiVersion"]) = (list_kind.trim_end_matches("List").into(), version.clone());
+                    item["kind"] = list_kind.trim_end_matches("List").into();
+                    item["apiVersion"] = version.clone();
                 }
-                open_lists(item, objects)?;
+                open_lists(item, objects, budget)?;
             }
         }
-        Value::Object(_) => objects.push(document),
+        Value::Object(_) => {
+            budget.spend(1, size_of(&document))?;
+            objects.push(document);
+            check_count(objects.len(), MOST_OBJECTS, "objects")?;
+        }
         _ => return Err(InputError::new(format!("document {} is not an object with fields", objects.len() + 1))),
     }
     Ok(())
@@ -85,6 +109,21 @@ fn open_lists(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Input
 mod tests {
     use super::*;
     use serde_json::json;
+
+    fn read(text: &str, values: &[(&str, &str)]) -> Result<Vec<Value>, InputError> {
+        super::read(text, values, &mut Budget::default())
+    }
+
+    #[test]
+    fn a_value_counts_in_each_place_where_it_is_filled_in() {
+        let large = "x".repeat(2 << 20);
+        let repeated = format!("a: [{}]", ["'{{V}}'"; 20].join(","));
+        let aliased = format!("a: &a '{{{{V}}}}'\nb: [{}]", ["*a"; 20].join(","));
+        for text in [repeated, aliased] {
+            assert_eq!(read(&text, &[("V", "small")]).unwrap().len(), 1);
+            assert!(read(&text, &[("V", &large)]).unwrap_err().message.contains("limit of 32 MiB"));
+        }
+    }
 
     #[test]
     fn reads_yaml_as_kubectl_does() {

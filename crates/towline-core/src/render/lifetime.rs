@@ -1,36 +1,19 @@
 //! How long a job lives, and what its submitter does about it.
 
-use super::json::{entry, list, put, remove};
-use super::{flag, pod_template};
-use crate::syntax::{choice, duration, names};
-use crate::{InputError, JobSpec};
+use crate::json::{entry, list, put, remove};
+use crate::object::pod_template;
+use crate::syntax::values::{IfExists, OnInterrupt, Sidecars, Ttl};
+use crate::{InputError, JobOptions, marks};
 use serde_json::{Value, json};
 use std::time::Duration;
 
-/// What to do when a job's name is taken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IfExists {
-    /// Replace a finished job, and refuse an active one.
-    Replace,
-    /// Replace a finished job, and take another name beside an active one.
-    Rename,
-    /// Follow the existing job if it is the same work.
-    Attach,
-    /// Always refuse.
-    Fail,
-}
-
-/// The lifetime options, checked.
+/// The rules that a job's submitter enforces.
 #[derive(Debug, Clone, Copy)]
 pub struct Lifetime {
     /// What to do when the name is taken.
     pub if_exists: IfExists,
-    /// The most that the whole job may take, in seconds.
-    pub deadline: Option<u64>,
     /// The most that it may wait to start.
     pub start_timeout: Option<Duration>,
-    /// Seconds between SIGTERM and SIGKILL.
-    pub grace: Option<u64>,
     /// Whether the job ends with its main container.
     pub stop_sidecars: bool,
     /// Whether a signal leaves the job running.
@@ -39,55 +22,42 @@ pub struct Lifetime {
     pub log_fraction: Option<f64>,
 }
 
-pub fn positive_seconds(text: &str) -> Result<u64, InputError> {
-    match duration::seconds(text)? {
-        0 => Err(InputError::expected(text, "a duration of 1s or more")),
-        seconds => Ok(seconds),
-    }
-}
-
 impl Lifetime {
-    /// Reads them from `spec`.
-    pub fn of(spec: &JobSpec) -> Result<Self, InputError> {
-        let pick = |name, value: &Option<String>, choices: &[&'static str]| {
-            flag(name, value.as_deref().unwrap_or(choices[0]), |value| choice(value, choices))
-        };
-        let share = |text: &str| {
-            let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-            share.ok_or_else(|| InputError::expected(text, "a share from 0 to 1, such as 0.1"))
-        };
-        if let Some(priority) = spec.priority.filter(|priority| *priority > 100) {
-            return Err(InputError::new(format!("--priority: {priority} is not from 0 to 100")));
+    /// The rules of `options`, and where those say nothing, of `defaults`.
+    pub fn of(options: &JobOptions, defaults: &JobOptions) -> Self {
+        // A copy's other containers served the command that a new one replaces. Without one, they are its work too.
+        let sidecars_of_a_copy = (options.from.is_some() && !options.command.is_empty()).then_some(Sidecars::Stop);
+        Self {
+            if_exists: options.if_exists.or(defaults.if_exists).unwrap_or(IfExists::Replace),
+            start_timeout: options.start_timeout.or(defaults.start_timeout),
+            stop_sidecars: options.sidecars.or(defaults.sidecars).or(sidecars_of_a_copy) == Some(Sidecars::Stop),
+            detach_on_interrupt: options.on_interrupt.or(defaults.on_interrupt) == Some(OnInterrupt::Detach),
+            log_fraction: options.log_fraction.or(defaults.log_fraction),
         }
-        let start_timeout = spec.start_timeout.as_deref().map(|text| flag("start-timeout", text, duration::parse));
-        Ok(Self {
-            if_exists: match pick("if-exists", &spec.if_exists, &["replace", "rename", "attach", "fail"])? {
-                "replace" => IfExists::Replace,
-                "rename" => IfExists::Rename,
-                "attach" => IfExists::Attach,
-                _ => IfExists::Fail,
-            },
-            deadline: spec.deadline.as_deref().map(|text| flag("deadline", text, positive_seconds)).transpose()?,
-            start_timeout: start_timeout.transpose()?,
-            grace: spec.grace.as_deref().map(|text| flag("grace", text, duration::seconds)).transpose()?,
-            stop_sidecars: pick("sidecars", &spec.sidecars, &["wait", "stop"])? == "stop",
-            detach_on_interrupt: pick("on-interrupt", &spec.on_interrupt, &["cancel", "detach"])? == "detach",
-            log_fraction: spec.log_fraction.as_deref().map(|text| flag("log-fraction", text, share)).transpose()?,
-        })
     }
 }
 
-pub fn apply(object: &mut Value, spec: &JobSpec) -> Result<(), InputError> {
-    if let Some(seconds) = Lifetime::of(spec)?.deadline {
+impl Default for Lifetime {
+    fn default() -> Self {
+        Self::of(&JobOptions::default(), &JobOptions::default())
+    }
+}
+
+pub fn apply(object: &mut Value, options: &JobOptions) -> Result<(), InputError> {
+    if let Some(seconds) = options.deadline {
         put(object, &["spec", "activeDeadlineSeconds"], seconds);
     }
-    if let Some(queue) = &spec.kueue {
-        put(object, &["metadata", "labels", "kueue.x-k8s.io/queue-name"], flag("kueue", queue, names::job_name)?);
+    if let Some(queue) = &options.kueue {
+        put(object, &["metadata", "labels", marks::KUEUE_QUEUE], queue.as_str());
     }
-    let ttl = spec.ttl.as_deref().filter(|text| *text != "never");
-    let ttl = ttl.map(|text| flag("ttl", text, duration::seconds)).transpose()?;
+    // A new command is tried once, whatever the manifest allowed the old one.
+    let retries = options.retries.or((!options.command.is_empty()).then_some(0));
+    if retries == Some(0) && options.restart_policy.is_none() {
+        // The kubelet would start a failed container again before any controller counted it.
+        put(pod_template(object), &["spec", "restartPolicy"], "Never");
+    }
     if object["kind"] == "Pod" {
-        if spec.retries.is_some_and(|retries| retries > 0) || spec.survive_disruptions == Some(true) {
+        if options.retries.is_some_and(|retries| retries > 0) || options.survive_disruptions == Some(true) {
             return Err(InputError::new(
                 "a bare Pod is never tried again, so it takes neither --retries nor --survive-disruptions",
             )
@@ -97,21 +67,19 @@ pub fn apply(object: &mut Value, spec: &JobSpec) -> Result<(), InputError> {
     }
     let restarts_in_place = entry(pod_template(object), &["spec"])["restartPolicy"] == "OnFailure";
     let job = entry(object, &["spec"]);
-    match (ttl, &spec.ttl) {
-        (Some(seconds), _) => put(job, &["ttlSecondsAfterFinished"], seconds),
-        (None, Some(_never)) => remove(job, "ttlSecondsAfterFinished"),
-        (None, None) => {}
+    match options.ttl {
+        Some(Ttl::Seconds(seconds)) => put(job, &["ttlSecondsAfterFinished"], seconds),
+        Some(Ttl::Never) => remove(job, "ttlSecondsAfterFinished"),
+        None => {}
     }
-    if let Some(retries) = spec.retries.or((!spec.command.is_empty()).then_some(0)) {
-        let retries =
-            i32::try_from(retries).map_err(|_| InputError::new(format!("--retries: {retries} is too many")))?;
+    if let Some(retries) = retries {
         let counts_by_index = job.get("backoffLimitPerIndex").is_some();
         put(job, &[if counts_by_index { "backoffLimitPerIndex" } else { "backoffLimit" }], retries);
     }
-    if spec.kueue.is_some() {
+    if options.kueue.is_some() {
         put(job, &["suspend"], true);
     }
-    if spec.survive_disruptions.or(spec.spot) == Some(true) {
+    if options.survive_disruptions.or(options.spot) == Some(true) {
         if restarts_in_place {
             return Err(InputError::new(
                 "surviving disruptions needs restartPolicy: Never, and this job has OnFailure",

@@ -1,10 +1,9 @@
 //! The options that belong to the pod as a whole.
 
-use super::flag;
-use super::json::{add, list, put};
+use crate::json::{add_all, list, put};
+use crate::limits::{Budget, size_of};
 use crate::syntax::placement::{Requirement, toleration};
-use crate::syntax::{choice, duration, names};
-use crate::{InputError, JobSpec};
+use crate::{InputError, JobOptions};
 use serde_json::{Value, json};
 
 const SPOT_TAINTS: [&str; 3] = [
@@ -16,51 +15,51 @@ const GPU_TAINT: &str = "nvidia.com/gpu:NoSchedule";
 const NODE_TERMS: [&str; 4] =
     ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
 
-pub fn apply(pod: &mut Value, spec: &JobSpec) -> Result<(), InputError> {
-    for text in &spec.node_selector {
-        let (key, value) = flag("node-selector", text, names::label)?;
-        put(pod, &["nodeSelector", key], value);
+pub fn apply(pod: &mut Value, options: &JobOptions, budget: &Budget) -> Result<(), InputError> {
+    for (key, value) in &options.node_selector {
+        put(pod, &["nodeSelector", key], value.as_str());
     }
-    for text in &spec.affinity {
-        let requirement = flag("affinity", text, Requirement::parse)?;
+    if !options.affinity.is_empty() {
+        let requirements: Vec<_> = options.affinity.iter().map(Requirement::to_json).collect();
         let terms = list(pod, &NODE_TERMS);
         if terms.is_empty() {
             terms.push(json!({}));
         }
+        budget.check(terms.len(), requirements.iter().map(size_of).sum())?;
         // Terms are alternatives, so a requirement holds only if it is in each.
         for term in terms {
-            add(term, &["matchExpressions"], requirement.to_json());
+            add_all(term, &["matchExpressions"], requirements.clone());
         }
     }
-    let spot = SPOT_TAINTS.into_iter().filter(|_| spec.spot == Some(true));
-    let gpu = spec.gpu.filter(|count| *count > 0).map(|_| GPU_TAINT);
-    for text in spec.tolerate.iter().map(String::as_str).chain(spot).chain(gpu) {
-        add(pod, &["tolerations"], flag("tolerate", text, toleration)?);
+    let mut tolerations = options.tolerate.clone();
+    if options.spot == Some(true) {
+        for taint in SPOT_TAINTS {
+            tolerations.push(toleration(taint)?);
+        }
     }
-    if let Some(name) = &spec.priority_class {
-        put(pod, &["priorityClassName"], flag("priority-class", name, names::object_name)?);
+    if options.gpu.is_some_and(|count| count > 0) {
+        tolerations.push(toleration(GPU_TAINT)?);
     }
-    if let Some(name) = &spec.service_account {
-        put(pod, &["serviceAccountName"], flag("service-account", name, names::object_name)?);
+    add_all(pod, &["tolerations"], tolerations);
+    for (field, value) in [
+        ("priorityClassName", options.priority_class.as_deref()),
+        ("serviceAccountName", options.service_account.as_deref()),
+        ("restartPolicy", options.restart_policy),
+        ("dnsPolicy", options.dns_policy),
+    ] {
+        if let Some(value) = value {
+            put(pod, &[field], value);
+        }
     }
-    if let Some(policy) = &spec.restart_policy {
-        put(pod, &["restartPolicy"], flag("restart-policy", policy, |policy| choice(policy, &["Never", "OnFailure"]))?);
-    }
-    if let Some(policy) = &spec.dns_policy {
-        let policies = ["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"];
-        put(pod, &["dnsPolicy"], flag("dns-policy", policy, |policy| choice(policy, &policies))?);
-    }
-    if let Some(is_shared) = spec.share_process_namespace {
+    if let Some(is_shared) = options.share_process_namespace {
         put(pod, &["shareProcessNamespace"], is_shared);
     }
-    if let Some(group) = spec.fs_group {
+    if let Some(group) = options.fs_group {
         put(pod, &["securityContext", "fsGroup"], group);
     }
-    for name in &spec.pull_secret {
-        add(pod, &["imagePullSecrets"], json!({"name": flag("pull-secret", name, names::object_name)?}));
-    }
-    if let Some(text) = &spec.grace {
-        put(pod, &["terminationGracePeriodSeconds"], flag("grace", text, duration::seconds)?);
+    add_all(pod, &["imagePullSecrets"], options.pull_secret.iter().map(|name| json!({"name": name})));
+    if let Some(seconds) = options.grace {
+        put(pod, &["terminationGracePeriodSeconds"], seconds);
     }
     Ok(())
 }

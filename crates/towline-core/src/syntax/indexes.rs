@@ -64,6 +64,11 @@ pub fn write(indexes: &[u32]) -> String {
 /// The index at `position` among those that [`write`] wrote.
 pub fn nth(text: &str, mut position: u32) -> Option<u32> {
     for part in text.split(',') {
+        // An array with a step has thousands of single indexes, which need not be read to be counted.
+        if position > 0 && !part.bytes().any(|byte| byte == b'-') {
+            position -= 1;
+            continue;
+        }
         let (first, last, _) = span(part)?;
         if position <= last - first {
             return Some(first + position);

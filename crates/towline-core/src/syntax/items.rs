@@ -1,11 +1,17 @@
 //! The file behind `--each`: a task for each line, or for each row of a table.
 
 use super::indexes::MOST_TASKS;
+use crate::limits::check_count;
 use crate::{InputError, quoted};
 use serde::{Deserialize, Serialize};
 
 /// Linux passes no longer variable to a program.
 const LONGEST_FIELD: usize = 128_000;
+/// Excel has 16,384.
+const MOST_COLUMNS: usize = 20_000;
+const MOST_FIELDS: usize = 2_000_000;
+/// Each task gets the names of all columns.
+const MOST_NAME_BYTES: usize = 64 << 20;
 const DELIMITERS: [u8; 3] = *b"\t;,";
 
 /// The variables of each task.
@@ -41,10 +47,20 @@ impl Items {
         }
     }
 
+    /// Refuses a table whose header would take too much, repeated for each of its rows.
+    pub fn check_size(&self) -> Result<(), InputError> {
+        check_size(self.names.len(), self.names.iter().map(String::len).sum(), self.rows.len())
+    }
+
     /// The variables of one task.
     pub fn variables(&self, index: u32) -> impl Iterator<Item = (&String, &String)> {
         self.names.iter().zip(self.rows.get(index as usize).into_iter().flatten())
     }
+}
+
+fn check_size(columns: usize, name_bytes: usize, rows: usize) -> Result<(), InputError> {
+    check_count(columns * rows, MOST_FIELDS, "values in the table")?;
+    check_count(name_bytes * rows, MOST_NAME_BYTES, "bytes in the names of all tasks' variables")
 }
 
 /// The delimiter that the header has most of. A header of one column leaves the comma.
@@ -57,7 +73,9 @@ fn delimiter_of(text: &str) -> u8 {
 
 /// The CSV reader takes an open quote to run to the end of the file, which would swallow tasks.
 fn check_quotes(text: &str, delimiter: u8, first_line: usize) -> Result<(), InputError> {
-    let (mut opened, mut may_open, mut line) = (None, true, first_line);
+    let mut opened = None;
+    let mut may_open = true;
+    let mut line = first_line;
     for byte in text.bytes() {
         (opened, may_open) = match (byte, opened) {
             (b'"', Some(_)) => (None, true),
@@ -83,7 +101,10 @@ fn table(whole: &str, delimiter: Option<u8>) -> Result<Items, InputError> {
     let records = reader.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
     let mut records = records.into_records().flatten().filter(|row| row.iter().any(|field| !field.trim().is_empty()));
     let header = records.next().unwrap_or_default();
+    check_count(header.len(), MOST_COLUMNS, "columns")?;
     let names = variable_names(&header)?;
+    let named_columns: Vec<_> = (0..names.len()).filter(|column| !names[*column].is_empty()).collect();
+    let name_bytes = names.iter().map(String::len).sum();
     // In a table typed as `a, b, c`, that space belongs to the delimiter.
     let is_spaced = header.len() > 1 && header.iter().skip(1).all(|title| title.starts_with(' '));
     let mut rows = Vec::new();
@@ -103,8 +124,8 @@ fn table(whole: &str, delimiter: Option<u8>) -> Result<Items, InputError> {
                 "the first row must name each column, with no title above it; quote a value that holds the delimiter",
             ));
         }
-        let named = names.iter().enumerate().filter(|(_, name)| !name.is_empty());
-        let fields = named.map(|(column, _)| record.get(column).unwrap_or_default());
+        check_size(named_columns.len(), name_bytes, rows.len() + 1)?;
+        let fields = named_columns.iter().map(|column| record.get(*column).unwrap_or_default());
         rows.push(
             fields.map(|field| field.strip_prefix(' ').filter(|_| is_spaced).unwrap_or(field).to_owned()).collect(),
         );

@@ -5,11 +5,12 @@ pub mod env_file;
 pub mod indexes;
 pub mod items;
 pub mod names;
+pub mod paths;
 pub mod placement;
 pub mod quantity;
-pub mod route;
 pub mod selector;
 pub mod text;
+pub mod values;
 pub mod volume;
 
 use crate::InputError;

@@ -133,6 +133,12 @@ pub fn image(name: &str, registry: Option<&str>) -> Result<String, InputError> {
     checked(&full, valid, "an image such as busybox:1.35 or registry.example.com/team/app:v2").map(str::to_owned)
 }
 
+/// The image of the helper containers. With no registry a library image gets its full name, which CRI-O may need.
+pub fn helper_image(name: &str, registry: Option<&str>) -> Result<String, InputError> {
+    let full = image(name, registry)?;
+    Ok(if full.starts_with("busybox:") { format!("docker.io/library/{full}") } else { full })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -58,16 +58,27 @@ pub fn bytes(text: &str) -> Result<f64, InputError> {
 }
 
 /// What `REQUEST`, `REQUEST:LIMIT` or `:LIMIT` asks for.
-#[derive(Debug, PartialEq)]
-pub struct Bounds<'a> {
+#[derive(Debug, Clone, PartialEq)]
+pub struct Bounds {
     /// The amount to reserve.
-    pub request: Option<&'a str>,
+    pub request: Option<String>,
     /// The most that may be used.
-    pub limit: Option<&'a str>,
+    pub limit: Option<String>,
 }
 
-/// Reads bounds whose parts `read` understands.
-pub fn bounds(text: &str, read: fn(&str) -> Result<f64, InputError>) -> Result<Bounds<'_>, InputError> {
+impl Bounds {
+    /// Reads bounds of CPUs.
+    pub fn of_cpus(text: &str) -> Result<Self, InputError> {
+        bounds(text, cpus)
+    }
+
+    /// Reads bounds of memory or disk.
+    pub fn of_bytes(text: &str) -> Result<Self, InputError> {
+        bounds(text, bytes)
+    }
+}
+
+fn bounds(text: &str, read: fn(&str) -> Result<f64, InputError>) -> Result<Bounds, InputError> {
     let (request, limit) = match text.split_once(':') {
         Some(("", limit)) => (None, Some(limit)),
         Some((request, limit)) => (Some(request), Some(limit)),
@@ -78,7 +89,7 @@ pub fn bounds(text: &str, read: fn(&str) -> Result<f64, InputError>) -> Result<B
     {
         return Err(InputError::expected(text, "REQUEST:LIMIT with the request at most the limit"));
     }
-    Ok(Bounds { request, limit })
+    Ok(Bounds { request: request.map(str::to_owned), limit: limit.map(str::to_owned) })
 }
 
 #[cfg(test)]
@@ -96,9 +107,9 @@ mod tests {
 
     #[test]
     fn bounds_take_three_forms() {
-        assert_eq!(bounds("1", cpus), Ok(Bounds { request: Some("1"), limit: None }));
-        assert_eq!(bounds(":1Gi", bytes), Ok(Bounds { request: None, limit: Some("1Gi") }));
-        assert_eq!(bounds("500m:1", cpus), Ok(Bounds { request: Some("500m"), limit: Some("1") }));
+        assert_eq!(bounds("1", cpus), Ok(Bounds { request: Some("1".into()), limit: None }));
+        assert_eq!(bounds(":1Gi", bytes), Ok(Bounds { request: None, limit: Some("1Gi".into()) }));
+        assert_eq!(bounds("500m:1", cpus), Ok(Bounds { request: Some("500m".into()), limit: Some("1".into()) }));
         for text in ["", ":", "1:", "2:1", "1:2:3", "-1", "1Gi", "1.2.3", "inf"] {
             assert!(bounds(text, cpus).is_err(), "{text}");
         }

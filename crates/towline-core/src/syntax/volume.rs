@@ -5,7 +5,7 @@ use crate::InputError;
 use serde_json::{Value, json};
 
 /// A volume and where it is mounted.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Volume {
     /// The pod's volume, without its name.
     pub source: Value,

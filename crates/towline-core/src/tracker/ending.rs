@@ -1,8 +1,8 @@
 //! How a pod ended, in plain words.
 
-use super::Presence;
-use super::pod::PodMemo;
-use crate::status::{Reason, State, Verdict, exit};
+use super::pod::PodRecord;
+use super::presence::Presence;
+use crate::status::{Attempt, Reason, State, Verdict, exit};
 use crate::view::{ContainerView, Ending, Phase, Role};
 
 /// Makes one line of a message from the cluster or the job, with no control characters.
@@ -18,10 +18,42 @@ pub(super) fn with_detail(sentence: String, detail: &str) -> String {
     }
 }
 
-impl PodMemo {
+impl PodRecord {
+    /// The pod as one of the job's attempts.
+    pub(super) fn attempt(&self) -> Attempt {
+        let Verdict { state, reason, message, .. } = self.verdict();
+        let exit_code = match self.view.deciding_container() {
+            Some((_, ending)) if state.is_final() && ending.started.is_some() => Some(ending.code),
+            _ => None,
+        };
+        let view = &self.view;
+        Attempt {
+            pod: view.meta.name.clone(),
+            node: view.node.clone(),
+            index: view.index,
+            state,
+            exit_code,
+            reason,
+            message,
+        }
+    }
+
+    /// The state of its attempt.
+    pub(super) fn state(&self) -> State {
+        self.verdict().state
+    }
+
+    fn verdict(&self) -> Verdict {
+        match self.ending() {
+            Some(ending) => ending,
+            None if self.view.started().is_some() => Verdict::plain(State::Running),
+            None => Verdict::plain(State::Pending),
+        }
+    }
+
     /// How the pod ended, once that is certain.
     pub(super) fn ending(&self) -> Option<Verdict> {
-        if !self.is_over() || self.needs_clearing() {
+        if !self.is_over() || self.needs_eviction_check() {
             return None;
         }
         let pod = &self.view.meta.name;
@@ -31,10 +63,10 @@ impl PodMemo {
             self.disruption()
         } else if !self.view.is_terminal() {
             Verdict::new(State::Lost, Reason::Vanished, format!("pod {pod} is gone, and nobody saw how it ended"))
-        } else if let Some(verdict) = self.failed_setup() {
+        } else if let Some(verdict) = self.setup_failure().or_else(|| self.injected_init_failure()) {
             verdict
         } else {
-            match (self.deciding_container(), self.view.phase) {
+            match (self.view.deciding_container(), self.view.phase) {
                 (Some((container, ending)), phase) if (ending.code == 0) == (phase == Phase::Succeeded) => {
                     container_verdict(container, ending)
                 }
@@ -44,26 +76,27 @@ impl PodMemo {
         })
     }
 
-    fn failed_setup(&self) -> Option<Verdict> {
-        let setup = self.view.containers.iter().find(|container| container.name == crate::marks::SETUP_CONTAINER)?;
-        let ending = setup.ending().filter(|ending| ending.code != 0)?;
+    /// The job's own containers never ran then, so it has no code of its own.
+    fn injected_init_failure(&self) -> Option<Verdict> {
+        let mut injected = self.view.containers.iter().filter(|init| init.is_injected && init.role == Role::Init);
+        let (name, ending) =
+            injected.find_map(|init| Some((&init.name, init.ending().filter(|end| end.code != 0)?)))?;
+        let message = format!("init container {name}, which the cluster added, exited with code {}", ending.code);
+        let hint =
+            format!("see its output with `towline logs --container {name}`, and ask the cluster's administrator");
+        Some(Verdict::failed(Reason::StartError, with_detail(message, &ending.message)).hint(hint))
+    }
+
+    fn setup_failure(&self) -> Option<Verdict> {
+        let prepares = |name: &str| [crate::marks::TOOLS_CONTAINER, crate::marks::SETUP_CONTAINER].contains(&name);
+        let mut helpers = self.view.containers.iter().filter(|container| prepares(&container.name));
+        let ending = helpers.find_map(|helper| helper.ending().filter(|ending| ending.code != 0))?;
         let message = format!("the job's files could not be put in pod {}", self.view.meta.name);
         let hint = match ending.message.contains("no files came") {
             true => "run it again, and stay attached until its last pod has started",
             false => "check the node's free disk, and that the setting helper-image names a BusyBox",
         };
         Some(Verdict::failed(Reason::SendFailed, with_detail(message, &ending.message)).hint(hint))
-    }
-
-    /// The container whose exit code is the pod's: a failed init container, else a failed worker.
-    pub(super) fn deciding_container(&self) -> Option<(&ContainerView, &Ending)> {
-        let init = self.view.containers.iter().filter(|container| container.role == Role::Init);
-        let candidates = init.chain(self.view.main_container()).chain(self.view.workers());
-        let mut ended = candidates.filter_map(|container| Some((container, container.ending()?)));
-        ended.find(|(_, ending)| ending.code != 0).or_else(|| {
-            let main = self.view.main_container()?;
-            Some((main, main.ending()?))
-        })
     }
 
     /// The last run that failed by itself, in a pod that restarts in place.
@@ -107,7 +140,7 @@ impl PodMemo {
         let is_hit = |container: &&ContainerView| {
             container.ending().is_some_and(|end| end.code == 0 && end.reason == "OOMKilled")
         };
-        self.view.containers.iter().filter(is_hit).map(|container| {
+        self.view.containers.iter().filter(|container| !container.is_injected).filter(is_hit).map(|container| {
             let limit =
                 container.memory_limit.as_ref().map(|limit| format!(" (the limit is {limit})")).unwrap_or_default();
             format!(
@@ -122,11 +155,8 @@ const SURVIVE: &str = "use --survive-disruptions to start again after this";
 
 fn evicted(pod: &str, detail: &str) -> Verdict {
     let for_disk = detail.contains("ephemeral") || detail.contains("EmptyDir");
-    Verdict::failed(Reason::Evicted, with_detail(format!("pod {pod} was evicted"), detail)).hint(if for_disk {
-        "raise --disk, or write less to local disk"
-    } else {
-        SURVIVE
-    })
+    let hint = if for_disk { "raise --disk, or write less to local disk" } else { SURVIVE };
+    Verdict::failed(Reason::Evicted, with_detail(format!("pod {pod} was evicted"), detail)).hint(hint)
 }
 
 fn preempted(pod: &str, detail: &str) -> Verdict {
@@ -176,17 +206,39 @@ pub(super) fn container_verdict(container: &ContainerView, ending: &Ending) -> V
 }
 
 fn start_error(container: &str, error: &str) -> Verdict {
-    // The runtime wraps the cause in several layers of its own words.
-    let Some((_, cause)) = error.rsplit_once("exec: ") else {
-        return Verdict::failed(Reason::StartError, with_detail(format!("{container} could not be started"), error));
-    };
-    let program = cause.split_once("\": ").map_or("the command".to_owned(), |(name, _)| one_line(&format!("{name}\"")));
-    let problem = cause.rsplit('"').next().unwrap_or(cause).to_lowercase();
-    if problem.contains("not found") || problem.contains("no such file") {
+    command_error(container, error).unwrap_or_else(|| {
+        Verdict::failed(Reason::StartError, with_detail(format!("{container} could not be started"), error))
+    })
+}
+
+/// The verdict on a runtime's error, if the container's command is its cause.
+pub(super) fn command_error(container: &str, error: &str) -> Option<Verdict> {
+    // The runtime wraps the cause in several layers of its own words, and CRI-O quotes it once more.
+    let error = error.replace("\\\"", "\"");
+    let (program, problem) = runc_cause(&error).or_else(|| crun_cause(&error))?;
+    let program = program.map_or("the command".to_owned(), |name| one_line(&format!("\"{name}\"")));
+    let problem = problem.to_lowercase();
+    Some(if problem.contains("not found") || problem.contains("no such file") {
         Verdict::failed(Reason::CommandNotFound, format!("{program} was not found in {container}"))
             .hint("check the command's spelling; for pipes, variables and several words in one string, add --shell")
     } else {
         Verdict::failed(Reason::CommandNotExecutable, format!("{program} cannot be executed in {container}"))
             .hint("make the file executable, or name its interpreter first")
-    }
+    })
+}
+
+/// The program and the problem in `exec: "name": problem`.
+fn runc_cause(error: &str) -> Option<(Option<&str>, &str)> {
+    let (_, cause) = error.rsplit_once("exec: ")?;
+    Some(match cause.split_once("\": ") {
+        Some((name, problem)) => (Some(name.strip_prefix('"').unwrap_or(name)), problem),
+        None => (None, cause),
+    })
+}
+
+/// The program and the problem in ``executable file `name` problem``.
+fn crun_cause(error: &str) -> Option<(Option<&str>, &str)> {
+    let (_, cause) = error.split_once("executable file `")?;
+    let (name, problem) = cause.rsplit_once('`')?;
+    Some((Some(name), problem))
 }

@@ -1,101 +1,115 @@
 //! What the tracker remembers of one pod, beyond its latest state.
 
-use super::Presence;
-use crate::view::{ContainerView, Ending, EventView, Phase, PodView, Role};
+use super::presence::Presence;
+use crate::view::{Ending, EventView, Phase, PodView};
 use serde::{Deserialize, Serialize};
 
-/// What came first: the end of the pod's work, or an order to stop it.
+/// What was seen first: the end of the pod's work, or an order to stop it.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
-enum Precedence {
+enum SeenFirst {
+    /// Neither has come, or both came between two observations.
     #[default]
-    Unseen,
+    #[serde(rename = "Unseen")]
+    Neither,
     WorkEnded,
     Disruption,
 }
 
+/// Journals store this under the key `pod/UID`. Each method that changes it says whether it did.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct PodMemo {
+pub(super) struct PodRecord {
     pub view: PodView,
     pub presence: Presence,
+    /// How many of the job's pods were seen before it.
     pub order: usize,
+    /// How many attempts at the same work came before it.
     pub attempts_before: u32,
-    precedence: Precedence,
+    #[serde(rename = "precedence")]
+    seen_first: SeenFirst,
     /// The kubelet's Event, which is the only sign of an eviction that ends with exit code 0.
-    pub eviction: Option<EventView>,
-    pub latest_warning: Option<EventView>,
+    pub eviction: Option<Box<EventView>>,
+    pub latest_warning: Option<Box<EventView>>,
     /// Whether the Events were searched for an eviction after it ended.
-    cleared: bool,
+    #[serde(rename = "cleared")]
+    eviction_checked: bool,
     /// The last run that failed by itself. Deleting a pod that restarts in place hides that run.
     pub last_failure: Option<(String, Ending)>,
-    /// The phases that events have announced.
-    pub announced: Vec<String>,
-    #[serde(skip)]
-    pub is_unsaved: bool,
+    /// The phases that there have been events for.
+    #[serde(rename = "announced")]
+    pub reported_phases: Vec<String>,
 }
 
-impl PodMemo {
+impl PodRecord {
     pub fn new(view: PodView, presence: Presence, order: usize, attempts_before: u32) -> Self {
-        let mut memo = Self { order, attempts_before, ..Self::default() };
-        memo.update(view, presence);
-        memo
+        let mut record = Self { order, attempts_before, ..Self::default() };
+        record.update(view, presence);
+        record
     }
 
-    pub fn update(&mut self, view: PodView, presence: Presence) {
+    pub fn update(&mut self, view: PodView, presence: Presence) -> bool {
         let is_known = view == self.view && (presence == self.presence || presence == Presence::Present);
         if is_known || view.meta.is_older_than(&self.view.meta) {
-            return;
+            return false;
         }
         self.view = view;
-        self.is_unsaved = true;
         if presence == Presence::Deleted || self.presence == Presence::Missing {
             self.presence = presence;
         }
-        self.precedence = match (self.precedence, self.is_disrupted(), self.has_done_its_work()) {
-            (_, false, true) => Precedence::WorkEnded,
-            (_, false, false) => Precedence::Unseen,
-            (Precedence::Unseen, true, false) => Precedence::Disruption,
+        self.seen_first = match (self.seen_first, self.is_disrupted(), self.view.has_done_its_work()) {
+            (_, false, true) => SeenFirst::WorkEnded,
+            (_, false, false) => SeenFirst::Neither,
+            (SeenFirst::Neither, true, false) => SeenFirst::Disruption,
             (known, true, _) => known,
         };
-        let own_failure = |container: &ContainerView| {
-            let current = container.ending().filter(|_| !self.is_disrupted());
-            let failure = current
-                .or(container.previous.as_deref())
-                .filter(|ending| ending.code != 0 && ending.finished.is_some())?;
-            Some((container.name.clone(), failure.clone())).filter(|_| container.role != Role::Sidecar)
-        };
-        if let Some(failure) = self.view.own_containers().find_map(own_failure) {
+        if let Some(failure) = self.own_failure() {
             self.last_failure = Some(failure);
         }
+        true
     }
 
-    pub fn go_missing(&mut self) {
-        if self.presence == Presence::Present {
+    /// A container's run that failed without having been told to stop.
+    fn own_failure(&self) -> Option<(String, Ending)> {
+        self.view.essential_containers().find_map(|container| {
+            let current = container.ending().filter(|_| !self.is_disrupted());
+            let ending = current.or(container.previous.as_deref())?;
+            let has_failed = ending.code != 0 && ending.finished.is_some();
+            has_failed.then(|| (container.name.clone(), ending.clone()))
+        })
+    }
+
+    pub fn mark_missing(&mut self) -> bool {
+        let was_present = self.presence == Presence::Present;
+        if was_present {
             self.presence = Presence::Missing;
-            self.is_unsaved = true;
         }
+        was_present
     }
 
-    pub fn note_warning(&mut self, event: EventView) {
-        let slot = if event.reason == "Evicted" { &mut self.eviction } else { &mut self.latest_warning };
+    pub fn note_warning(&mut self, event: EventView) -> bool {
         // The kubelet follows each useful warning with a bare "Error: ErrImagePull" or the like.
-        let says_little = event.reason == "BackOff" || event.message.starts_with("Error: ");
-        if !says_little && slot.as_ref().is_none_or(|known| known.last <= event.last && *known != event) {
-            *slot = Some(event);
-            self.is_unsaved = true;
+        if event.reason == "BackOff" || event.message.starts_with("Error: ") {
+            return false;
         }
+        let slot = if event.reason == "Evicted" { &mut self.eviction } else { &mut self.latest_warning };
+        let is_new = slot.as_deref().is_none_or(|known| known.last <= event.last && *known != event);
+        if is_new {
+            *slot = Some(Box::new(event));
+        }
+        is_new
     }
 
-    pub fn clear(&mut self) {
-        self.cleared = true;
-        self.is_unsaved = true;
+    pub fn mark_eviction_checked(&mut self) -> bool {
+        let was_unchecked = !self.eviction_checked;
+        self.eviction_checked = true;
+        was_unchecked
     }
 
     /// Whether only the Events can tell if its success, seen or not, is a real one.
-    pub fn needs_clearing(&self) -> bool {
+    pub fn needs_eviction_check(&self) -> bool {
         let may_have_succeeded =
             self.view.phase == Phase::Succeeded || (self.presence == Presence::Missing && !self.view.is_terminal());
-        may_have_succeeded && !self.cleared && !self.was_cut_short()
+        may_have_succeeded && !self.eviction_checked && !self.was_cut_short()
     }
 
     /// Whether it will run no more.
@@ -103,9 +117,21 @@ impl PodMemo {
         self.view.is_terminal() || self.presence != Presence::Present
     }
 
+    /// Whether its own containers have ended, and only injected ones keep it from ending.
+    pub fn is_held(&self) -> bool {
+        let runs_on = self.view.injected_workers().any(|container| container.ending().is_none());
+        self.is_left_alone() && self.view.is_terminal() && runs_on
+    }
+
+    /// Whether it is there, and neither the kubelet nor a deletion is ending it.
+    pub fn is_left_alone(&self) -> bool {
+        self.presence == Presence::Present && self.view.meta.deleted.is_none() && self.view.reason.is_empty()
+    }
+
     /// How many attempts it stands for.
     pub fn attempts(&self) -> u32 {
-        1 + self.view.workers().map(|container| container.restarts).max().unwrap_or(0)
+        let restarts = self.view.workers().map(|container| container.restarts).max();
+        restarts.unwrap_or(0).saturating_add(1)
     }
 
     /// Whether something has ordered it to stop.
@@ -113,26 +139,42 @@ impl PodMemo {
         self.view.disruption.is_some() || self.view.meta.deleted.is_some() || self.eviction.is_some()
     }
 
-    fn has_done_its_work(&self) -> bool {
-        let is_done = |container: &ContainerView| {
-            container.ending().is_some_and(|ending| ending.code == 0 || !self.view.restarts_in_place)
-        };
-        self.view.is_terminal() || self.view.workers().all(is_done)
-    }
-
     /// Whether the order to stop came before its work had ended. Times are in whole seconds, and
     /// a tie that nobody watched counts as a disruption.
     pub fn was_cut_short(&self) -> bool {
         let not_after_end = |order| self.view.finished().is_none_or(|end| order <= end);
+        let disruption = self.view.disruption.as_deref();
         // The kubelet tells of its own evictions only after the containers have stopped.
-        let by_kubelet = self.view.disruption.as_ref().is_some_and(|cause| cause.reason == "TerminationByKubelet")
+        let by_kubelet = disruption.is_some_and(|cause| cause.reason == "TerminationByKubelet")
             || self.eviction.as_ref().is_some_and(|event| not_after_end(event.first));
-        let orders = [self.view.disruption.as_ref().map(|cause| cause.since), self.view.meta.deleted];
-        by_kubelet
-            || match self.precedence {
-                Precedence::WorkEnded => false,
-                Precedence::Disruption => true,
-                Precedence::Unseen => orders.into_iter().flatten().any(not_after_end),
+        if by_kubelet {
+            return true;
+        }
+        match self.seen_first {
+            SeenFirst::WorkEnded => false,
+            SeenFirst::Disruption => true,
+            SeenFirst::Neither => {
+                disruption.is_some_and(|cause| not_after_end(cause.since))
+                    || self.view.meta.deleted.is_some_and(not_after_end)
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_record_keeps_the_names_that_journals_hold() {
+        for precedence in ["Unseen", "WorkEnded", "Disruption"] {
+            let stored = json!({
+                "view": PodView::default(), "presence": "Missing", "order": 2, "attempts_before": 3,
+                "precedence": precedence, "eviction": EventView::default(), "latest_warning": EventView::default(),
+                "cleared": true, "last_failure": ["main", Ending::default()], "announced": ["pending"],
+            });
+            assert_eq!(json!(PodRecord::deserialize(&stored).unwrap()), stored);
+        }
     }
 }

@@ -1,121 +1,159 @@
 //! Puts what the tracker knows into the status that users see.
 
-use super::pod::PodMemo;
-use super::{JobRef, Tracker};
-use crate::status::{Attempt, JobStatus, State, Verdict};
-use crate::view::Phase;
+use super::job_ref::JobRef;
+use super::pod::PodRecord;
+use super::state::Tracker;
+use super::tasks::TaskState;
+use crate::status::{JobStatus, State, TaskCounts, Verdict};
+use crate::syntax::indexes;
+use crate::view::ContainerView;
 use jiff::Timestamp;
 
 impl Tracker {
-    pub(super) fn status(&self, verdict: Verdict, now: Timestamp) -> JobStatus {
-        let JobRef { cluster, region, namespace, kind, name, uid } = self.subject.clone();
-        let mut status = JobStatus {
-            cluster,
-            region,
-            namespace,
-            kind,
-            name,
-            uid,
-            completions: 1,
-            parallelism: 1,
-            ..JobStatus::default()
-        };
-        let is_final = verdict.state.is_final();
+    /// The status that goes with `verdict`, with the latest `most_attempts` of its attempts.
+    pub(super) fn status(&self, verdict: Verdict, most_attempts: usize, now: Timestamp) -> JobStatus {
+        let JobRef { cluster, region, namespace, kind, name, uid, .. } = self.subject.clone();
+        let mut status = JobStatus { cluster, region, namespace, kind, name, uid, ..JobStatus::default() };
         verdict.write_to(&mut status);
-        status.attempts = self.pods.iter().map(attempt).collect();
-        let count =
-            |wanted: fn(State) -> bool| status.attempts.iter().filter(|attempt| wanted(attempt.state)).count() as u32;
-        status.active = count(|state| !state.is_final());
-        status.succeeded = count(|state| state == State::Succeeded);
-        status.failed = count(|state| state.is_final() && state != State::Succeeded);
-        status.started_at = self.pods.iter().filter_map(|pod| pod.view.started()).min();
-        status.images = self
-            .pods
-            .iter()
-            .take(1)
-            .flat_map(|pod| pod.view.own_containers())
-            .map(|container| container.image.clone())
-            .collect();
+        let left_out = self.pod_count().saturating_sub(most_attempts);
+        status.attempts = self.pods.all()[left_out..].iter().map(PodRecord::attempt).collect();
+        status.images = self.images();
         if let Some(meta) = self.meta() {
             status.created_at = Some(meta.created);
             status.labels = meta.labels.clone();
         }
-        if let Some(job) = self.job() {
-            (status.completions, status.parallelism, status.images) =
-                (job.completions, job.parallelism, job.images.clone());
-            // The Job's counts cover pods that are gone, but take a pod that was cut short for a success.
-            let miscounted = self
-                .pods
-                .iter()
-                .zip(&status.attempts)
-                .filter(|(pod, attempt)| pod.view.phase == Phase::Succeeded && attempt.state != State::Succeeded);
-            status.succeeded = status.succeeded.max(job.succeeded.saturating_sub(miscounted.count() as u32));
-            status.failed = status.failed.max(job.failed);
-            if self.pods.is_empty() && job.succeeded + job.failed > 0 {
-                status.started_at = job.started;
-            }
-        }
-        status.images.retain(|image| !image.is_empty());
-        status.images.sort();
-        status.images.dedup();
+        self.add_counts(&mut status);
         self.add_tasks(&mut status);
-        if is_final {
+        if status.state.is_final() {
             self.credit_main_container(&mut status);
-            self.add_ending(&mut status, now);
+            self.add_end_time(&mut status, now);
+            self.add_warnings(&mut status);
+            status.held_by = self.held_by();
         }
         status
+    }
+
+    fn images(&self) -> Vec<String> {
+        let mut images = match (self.job(), self.pods.all().first()) {
+            (Some(job), _) => job.images.clone(),
+            (None, Some(pod)) => pod.view.own_containers().map(|container| container.image.clone()).collect(),
+            (None, None) => Vec::new(),
+        };
+        images.retain(|image| !image.is_empty());
+        images.sort();
+        images.dedup();
+        images
+    }
+
+    /// Counts the pods, and says when the first one started.
+    fn add_counts(&self, status: &mut JobStatus) {
+        let counts = self.pods.counts();
+        status.active = counts.undecided;
+        status.succeeded = counts.succeeded;
+        status.failed = counts.failed + counts.cancelled + counts.lost;
+        status.started_at = self.pods.first_start();
+        status.completions = self.job().map_or(1, |job| job.completions);
+        status.parallelism = self.job().map_or(1, |job| job.parallelism);
+        let Some(job) = self.job() else { return };
+        // The Job's counts cover pods that are gone, but take a pod that was cut short for a success.
+        status.succeeded = status.succeeded.max(job.succeeded.saturating_sub(counts.unconfirmed_successes));
+        // They also take an injected container's failure for its pod's.
+        if !self.pods.has_injected_workers() {
+            status.failed = status.failed.max(job.failed);
+        }
+        if self.pod_count() == 0 && (job.succeeded > 0 || job.failed > 0) {
+            status.started_at = job.started;
+        }
+    }
+
+    /// Counts an array's tasks, and lists those that did not succeed.
+    fn add_tasks(&self, status: &mut JobStatus) {
+        let Some(job) = self.job() else { return };
+        let Some(indexed) = &job.indexed else { return };
+        let has_ended = status.state.is_final();
+        let facts = self.job_facts(job, has_ended);
+        let tasks = self.pods.tasks();
+        status.failed_indexes = tasks.failed_indexes(facts);
+        let succeeded = tasks.count(TaskState::Succeeded, facts);
+        let failed = tasks.count(TaskState::Failed, facts);
+        let unfinished = job.completions.saturating_sub(succeeded + failed);
+        let mut counts = TaskCounts { waiting: 0, running: 0, succeeded, failed };
+        if !has_ended {
+            counts.running = tasks.count(TaskState::Running, facts);
+            counts.waiting = unfinished.saturating_sub(counts.running);
+        } else if unfinished > 0 {
+            let mut remaining = indexed.tasks_at(&format!("0-{}", job.completions - 1));
+            remaining.retain(|index| !tasks.is_finished(*index, facts));
+            status.unfinished_indexes = indexes::write(&remaining);
+        }
+        status.tasks = Some(counts);
     }
 
     /// A pod that was deleted only to stop its sidecars ended as its main container did.
     fn credit_main_container(&self, status: &mut JobStatus) {
         let was_stopped = self.meta().is_some_and(|meta| meta.stop.is_some()) && status.state != State::Cancelled;
-        let main_code = self.pods.last().and_then(|pod| pod.view.main_container()?.ending()).map(|ending| ending.code);
-        let Some(last) = status.attempts.last_mut().filter(|last| last.state == State::Cancelled) else { return };
-        if was_stopped && main_code == status.exit_code {
-            (last.state, last.exit_code, last.reason, last.message) =
-                (status.state, main_code, status.reason, status.message.clone());
-            if status.state == State::Succeeded {
-                (status.succeeded, status.failed) = (status.succeeded.max(1), status.failed.saturating_sub(1));
-            }
+        let main_ending = self.pods.all().last().and_then(|pod| pod.view.main_container()?.ending());
+        let main_code = main_ending.map(|ending| ending.code);
+        let Some(last) = status.attempts.last_mut() else { return };
+        if !was_stopped || last.state != State::Cancelled || main_code != status.exit_code {
+            return;
+        }
+        last.state = status.state;
+        last.exit_code = main_code;
+        last.reason = status.reason;
+        last.message = status.message.clone();
+        if status.state == State::Succeeded {
+            status.succeeded = status.succeeded.max(1);
+            status.failed = status.failed.saturating_sub(1);
         }
     }
 
-    fn add_ending(&self, status: &mut JobStatus, now: Timestamp) {
-        let by_pods = self.pods.iter().filter_map(|pod| pod.view.finished()).max();
-        let concluded = self.job().and_then(|job| job.conclusion()).map(|condition| condition.since);
-        let by_job = concluded.or(self.meta().and_then(|meta| meta.deleted));
-        let last_pod_tells =
-            self.pods.last().is_some_and(|pod| pod.view.finished().is_some()) && status.state != State::Lost;
-        let finished = if last_pod_tells { by_pods } else { by_job }.unwrap_or(now);
+    fn add_end_time(&self, status: &mut JobStatus, now: Timestamp) {
+        let pods = self.pods.all();
+        let is_lost = status.state == State::Lost;
+        let known_end = if !is_lost && pods.last().is_some_and(|pod| pod.view.finished().is_some()) {
+            pods.iter().filter_map(|pod| pod.view.finished()).max()
+        } else {
+            let concluded = self.job().and_then(|job| job.conclusion()).map(|condition| condition.since);
+            concluded.or(self.meta().and_then(|meta| meta.deleted))
+        };
+        let finished = known_end.unwrap_or(now);
         status.finished_at = Some(finished);
-        let known_start = status.started_at.filter(|_| status.state != State::Lost);
-        status.duration_seconds =
-            known_start.map(|start| finished.duration_since(start).as_millis().max(0) as f64 / 1000.0);
-        status.warnings = self.pods.iter().flat_map(PodMemo::memory_warnings).collect();
-        status.warnings.dedup();
-        if self.events_forbidden
-            && status.state == State::Succeeded
-            && self.pods.iter().any(|pod| pod.view.has_disk_limit)
+        if let Some(started) = status.started_at
+            && !is_lost
         {
-            let blind_spot =
-                "you may not read Events, so an eviction for disk use that ended with exit code 0 would go unseen";
-            status.warnings.push(blind_spot.to_owned());
+            let milliseconds = finished.duration_since(started).as_millis().max(0);
+            status.duration_seconds = Some(milliseconds as f64 / 1000.0);
         }
     }
-}
 
-pub(super) fn attempt(pod: &PodMemo) -> Attempt {
-    let unended = || Verdict::plain(if pod.view.started().is_some() { State::Running } else { State::Pending });
-    let Verdict { state, reason, message, .. } = pod.ending().unwrap_or_else(unended);
-    let own_code = pod.deciding_container().filter(|(_, ending)| state.is_final() && ending.started.is_some());
-    let exit_code = own_code.map(|(_, ending)| ending.code);
-    Attempt {
-        pod: pod.view.meta.name.clone(),
-        node: pod.view.node.clone(),
-        index: pod.view.index,
-        state,
-        exit_code,
-        reason,
-        message,
+    /// The declared containers that were still at work when the job was ended with its main one.
+    fn stopped_sidecars(&self, status: &JobStatus) -> Vec<&str> {
+        let stop = self.meta().filter(|meta| meta.stop.is_some() && status.state != State::Cancelled);
+        let (Some(stopped_at), Some(pod)) = (stop.and_then(|meta| meta.deleted), self.pods.all().last()) else {
+            return Vec::new();
+        };
+        let Some(main) = pod.view.main_container().filter(|main| main.ending().is_some()) else { return Vec::new() };
+        let ran_on = |other: &&ContainerView| {
+            other.name != main.name && other.ending().and_then(|end| end.finished).is_none_or(|end| end >= stopped_at)
+        };
+        pod.view.workers().filter(ran_on).map(|other| other.name.as_str()).collect()
+    }
+
+    fn add_warnings(&self, status: &mut JobStatus) {
+        let pods = self.pods.all();
+        status.warnings = pods.iter().flat_map(PodRecord::memory_warnings).collect();
+        status.warnings.dedup();
+        let stopped = self.stopped_sidecars(status);
+        if !stopped.is_empty() {
+            status
+                .warnings
+                .push(format!("the job ended with its main container, which stopped {}", stopped.join(", ")));
+        }
+        if self.events_forbidden && status.state == State::Succeeded && pods.iter().any(|pod| pod.view.has_disk_limit) {
+            let warning =
+                "you may not read Events, so an eviction for disk use that ended with exit code 0 would go unseen";
+            status.warnings.push(warning.to_owned());
+        }
     }
 }

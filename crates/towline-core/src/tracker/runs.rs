@@ -1,8 +1,10 @@
 //! Which logs a job has, and which of them must be read before which.
 
-use super::pod::PodMemo;
-use super::{Presence, Tracker};
-use crate::output::Source;
+use super::pod::PodRecord;
+use super::presence::Presence;
+use super::state::Tracker;
+use crate::output::{Gap, Source};
+use crate::status::State;
 use crate::view::{ContainerState, ContainerView, Phase, Role};
 use jiff::Timestamp;
 
@@ -42,21 +44,66 @@ impl Run {
             true => earlier.is_init || earlier.source.container == self.source.container,
             false => self.is_sequential,
         };
-        earlier.is_over && in_order
+        // Nobody reads an injected container's lines among the job's own.
+        earlier.is_over && in_order && earlier.source.is_injected == self.source.is_injected
     }
+}
+
+/// All the runs of one pod.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PodRuns {
+    /// The pod's place among the job's pods, which never changes. [`Tracker::runs`] has this order.
+    pub position: usize,
+    /// Its runs that have started, oldest first.
+    pub runs: Vec<Run>,
 }
 
 impl Tracker {
     /// Every run that has started, oldest first.
     pub fn runs(&self) -> impl Iterator<Item = Run> {
-        self.pods.iter().flat_map(move |pod| {
-            pod.view.own_containers().flat_map(move |container| {
-                (0..=container.restarts).filter_map(move |restart| self.run(pod, container, restart))
-            })
+        self.pods.all().iter().flat_map(|pod| self.runs_of(pod))
+    }
+
+    /// The runs of each pod that may have changed since the last call; on the first, of every pod.
+    /// They replace all that earlier calls gave for that pod.
+    pub fn take_changed_runs(&mut self) -> Vec<PodRuns> {
+        let changed = self.pods.take_with_changed_runs();
+        let pod_runs = |position| PodRuns { position, runs: self.runs_of(&self.pods.all()[position]).collect() };
+        changed.into_iter().map(pod_runs).collect()
+    }
+
+    /// Makes the next [`Self::take_changed_runs`] give every pod, for a reader that starts afresh.
+    pub fn repeat_all_runs(&mut self) {
+        self.pods.mark_all_runs_changed();
+    }
+
+    /// The gap for the pods of a finished job that were gone before anything could read them.
+    pub fn unread_output(&self, now: Timestamp) -> Option<Gap> {
+        let status = self.result()?;
+        let has_runs = self.runs().next().is_some();
+        let never_seen = !has_runs && (status.started_at.is_some() || status.state == State::Lost);
+        let cause = match (self.pods_gone_unread().next(), self.unseen_pods()) {
+            (None, 0) if !never_seen => return None,
+            (Some(pod), _) => format!("pod {pod} was deleted before its output was read"),
+            (None, 0 | 1) => "a pod was deleted before its output was read".to_owned(),
+            (None, count) => format!("{count} pods were deleted before their output was read"),
+        };
+        let source = Source { job: status.name.clone(), ..Source::default() };
+        Some(Gap::new(&source, status.created_at.unwrap_or_default(), status.finished_at.unwrap_or(now), false, &cause))
+    }
+
+    /// Whether any run may still write. It looks only at the active pods.
+    pub fn has_live_run(&self) -> bool {
+        self.pods.active().flat_map(|pod| self.runs_of(pod)).any(|run| !run.is_over)
+    }
+
+    fn runs_of(&self, pod: &PodRecord) -> impl Iterator<Item = Run> {
+        pod.view.logged_containers().flat_map(move |container| {
+            (0..=container.restarts).filter_map(move |restart| self.run(pod, container, restart))
         })
     }
 
-    fn run(&self, pod: &PodMemo, container: &ContainerView, restart: u32) -> Option<Run> {
+    fn run(&self, pod: &PodRecord, container: &ContainerView, restart: u32) -> Option<Run> {
         let superseded_by = container.restarts - restart;
         let (started, ending) = match (&container.state, superseded_by) {
             (ContainerState::Running { since }, 0) => (*since, None),
@@ -64,19 +111,22 @@ impl Tracker {
             // Waiting to restart, or lost by the node: the last state tells whether it ran.
             (_, 0) => (container.previous.as_deref()?.started?, container.previous.as_deref()),
             (_, _) => {
-                let ending =
-                    container.previous.as_deref().filter(|_| superseded_by == 1 && container.started().is_some());
+                let is_previous_run = superseded_by == 1 && container.started().is_some();
+                let ending = if is_previous_run { container.previous.as_deref() } else { None };
                 (ending.and_then(|ending| ending.started).unwrap_or(pod.view.meta.created), ending)
             }
         };
-        let is_sequential = self.job().is_none_or(|job| job.is_single());
+        let is_sequential = self.is_sequential();
+        // A sidecar's restart is no new attempt at the work.
+        let retries_in_pod = if container.role == Role::Sidecar { 0 } else { restart };
         let source = Source {
             job: self.subject.name.clone(),
             pod: pod.view.meta.name.clone(),
             container: container.name.clone(),
-            attempt: pod.attempts_before + 1 + if container.role == Role::Sidecar { 0 } else { restart },
+            attempt: pod.attempts_before.saturating_add(retries_in_pod).saturating_add(1),
             index: pod.view.index,
             interleaved: !is_sequential || pod.view.own_containers().count() > 1,
+            is_injected: container.is_injected,
             is_excerpt: false,
         };
         Some(Run {
@@ -96,16 +146,11 @@ impl Tracker {
         })
     }
 
-    /// Pods that the Job has counted and that nobody saw, so that their output is out of reach.
-    pub fn unseen_pods(&self) -> u32 {
-        self.job().map_or(0, |job| job.succeeded.saturating_add(job.failed).saturating_sub(self.pods.len() as u32))
-    }
-
     /// Pods that were last seen waiting on a node and then went unseen: they may have run.
     pub fn pods_gone_unread(&self) -> impl Iterator<Item = &str> {
-        let is_unread = |pod: &&PodMemo| {
+        let is_unread = |pod: &&PodRecord| {
             pod.presence == Presence::Missing && !pod.view.is_terminal() && pod.view.started().is_none()
         };
-        self.pods.iter().filter(is_unread).map(|pod| pod.view.meta.name.as_str())
+        self.pods.all().iter().filter(is_unread).map(|pod| pod.view.meta.name.as_str())
     }
 }

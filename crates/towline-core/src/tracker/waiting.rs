@@ -1,10 +1,12 @@
 //! Why a job that has not ended is not getting on, in plain words.
 
-use super::Tracker;
-use super::ending::{container_verdict, one_line, with_detail};
-use super::pod::PodMemo;
+use super::ending::{command_error, container_verdict, one_line, with_detail};
+use super::pod::PodRecord;
+use super::state::Tracker;
+use crate::marks;
+use crate::quota::{Shortage, cause_of_refusal};
 use crate::status::{Reason, Standstill, State, Verdict};
-use crate::view::{Condition, ContainerState, ContainerView, Phase, Role};
+use crate::view::{Condition, ContainerState, ContainerView, EventView, Phase, PodView, Role};
 use jiff::{SignedDuration, Timestamp};
 
 /// How long an ordinary start may take before it deserves an explanation.
@@ -12,22 +14,27 @@ const USUAL_START: SignedDuration = SignedDuration::from_secs(10);
 /// How long containers that end together may seem to be apart.
 const USUAL_STOP: SignedDuration = SignedDuration::from_secs(2);
 
-/// A wait, and whether it can end without someone's help.
+/// How late an Event may be, by its rounding to seconds and its way to us.
+const EVENT_DELAY: SignedDuration = SignedDuration::from_secs(3);
+
+/// Why a job or a pod waits.
 struct Wait {
     verdict: Verdict,
-    is_hopeless: bool,
+    /// Whether it cannot end without someone's help.
+    is_stuck: bool,
 }
 
 fn wait(reason: Reason, message: String, hint: &str) -> Wait {
-    Wait { verdict: Verdict::new(State::Pending, reason, message).hint(hint), is_hopeless: false }
+    Wait { verdict: Verdict::new(State::Pending, reason, message).hint(hint), is_stuck: false }
 }
 
-fn hopeless(reason: Reason, message: String, hint: &str) -> Wait {
-    Wait { is_hopeless: true, ..wait(reason, message, hint) }
+fn stuck(reason: Reason, message: String, hint: &str) -> Wait {
+    Wait { is_stuck: true, ..wait(reason, message, hint) }
 }
 
-fn remark(message: String) -> Wait {
-    Wait { verdict: Verdict { message: Some(message), ..Verdict::plain(State::Pending) }, is_hopeless: false }
+/// A wait with no reason code and no hint.
+fn plain_wait(message: String) -> Wait {
+    Wait { verdict: Verdict { message: Some(message), ..Verdict::plain(State::Pending) }, is_stuck: false }
 }
 
 fn mentions(text: &str, phrases: &[&str]) -> bool {
@@ -38,89 +45,97 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 impl Tracker {
     /// The state of a job that has not ended.
     pub(super) fn progress(&self, now: Timestamp) -> (Verdict, Option<Standstill>) {
-        let has_started = self.pods.iter().any(|pod| pod.view.started().is_some());
-        let state = if has_started { State::Running } else { State::Pending };
-        let active: Vec<_> = self.pods.iter().filter(|pod| !pod.is_over()).collect();
-        if let Some(verdict) = self.winding_down(state) {
+        let state = if self.pods.first_start().is_some() { State::Running } else { State::Pending };
+        let active: Vec<_> = self.pods.active().collect();
+        if let Some(verdict) = self.stopping(state) {
             return (verdict, None);
         }
         if let [pod] = active[..]
-            && self.job().is_none_or(|job| job.is_single())
+            && self.is_sequential()
             && let Some((verdict, main)) = held_by_sidecar(pod, now)
         {
             return (verdict, Some(Standstill::HeldBySidecar(main)));
         }
-        let blocked = active.iter().filter_map(|pod| self.pod_wait(pod, now));
-        let blocked = blocked.min_by_key(|wait| (!wait.is_hopeless, wait.verdict.reason.is_none()));
-        let Some(wait) = blocked.or_else(|| self.job_wait(active.len(), now)) else {
+        if let Some(verdict) = self.held_up(now) {
+            return (verdict, None);
+        }
+        let pod_waits = active.iter().filter_map(|pod| self.pod_wait(pod, now));
+        let most_serious = pod_waits.min_by_key(|wait| (!wait.is_stuck, wait.verdict.reason.is_none()));
+        let Some(wait) = most_serious.or_else(|| self.job_wait(active.len(), now)) else {
             return (Verdict::plain(state), None);
         };
         let is_working = active
             .iter()
             .any(|pod| pod.view.phase == Phase::Running && pod.view.workers().all(|worker| worker.started().is_some()));
-        let standstill = wait.verdict.reason.filter(|_| wait.is_hopeless && !is_working).map(|reason| {
-            let failure = Verdict::failed(reason, wait.verdict.message.clone().unwrap_or_default());
-            Standstill::CannotStart(Verdict { hint: wait.verdict.hint.clone(), ..failure })
-        });
+        let standstill = match wait.verdict.reason {
+            Some(reason) if wait.is_stuck && !is_working => {
+                let failure = Verdict::failed(reason, wait.verdict.message.clone().unwrap_or_default());
+                Some(Standstill::CannotStart(Verdict { hint: wait.verdict.hint.clone(), ..failure }))
+            }
+            _ => None,
+        };
         let state = if wait.verdict.state == State::Queued { State::Queued } else { state };
         (Verdict { state, ..wait.verdict }, standstill)
     }
 
-    fn winding_down(&self, state: State) -> Option<Verdict> {
+    /// The verdict on a job whose pods have been told to stop.
+    fn stopping(&self, state: State) -> Option<Verdict> {
         let meta = self.meta()?;
-        let (reason, cause) =
-            if self.pods.iter().all(PodMemo::is_over) || self.job().is_some_and(|job| job.conclusion().is_some()) {
-                return None;
-            } else if meta.deleted.is_some() || self.is_gone() {
-                match meta.stop.as_ref().map(|stop| stop.state) {
-                    Some(State::Cancelled) => (Reason::Cancelled, "the job was cancelled"),
-                    Some(_) => return Some(Verdict::plain(state)),
-                    None => (Reason::Deleted, "the job is being deleted"),
-                }
-            } else if self.job()?.failing.as_deref()?.reason == "DeadlineExceeded" {
-                (Reason::DeadlineExceeded, "the job's deadline has passed")
-            } else {
-                return None;
-            };
+        let has_concluded = self.job().is_some_and(|job| job.conclusion().is_some());
+        if has_concluded || self.pods.active().next().is_none() {
+            return None;
+        }
+        let (reason, cause) = if meta.deleted.is_some() || self.is_gone() {
+            match meta.stop.as_ref().map(|stop| stop.state) {
+                Some(State::Cancelled) => (Reason::Cancelled, "the job was cancelled"),
+                Some(_) => return Some(Verdict::plain(state)),
+                None => (Reason::Deleted, "the job is being deleted"),
+            }
+        } else if self.job()?.failing.as_deref()?.reason == "DeadlineExceeded" {
+            (Reason::DeadlineExceeded, "the job's deadline has passed")
+        } else {
+            return None;
+        };
         Some(Verdict::new(state, reason, format!("{cause}, and its pods have their grace period to stop")))
     }
 
     fn job_wait(&self, active: usize, now: Timestamp) -> Option<Wait> {
         let job = self.job().filter(|job| job.conclusion().is_none() && job.failing.is_none())?;
         if job.suspended {
-            return Some(match job.meta.labels.get("kueue.x-k8s.io/queue-name") {
+            return Some(match job.meta.labels.get(marks::KUEUE_QUEUE) {
                 Some(queue) => {
                     let verdict = Verdict::new(
                         State::Queued,
                         Reason::Suspended,
                         format!("the job waits for its turn in the Kueue queue {queue}"),
                     );
-                    Wait { verdict: verdict.hint("see `kubectl get workloads`"), is_hopeless: false }
+                    Wait { verdict: verdict.hint("see `kubectl get workloads`"), is_stuck: false }
                 }
                 None => wait(Reason::Suspended, "the job is suspended".into(), "set its spec.suspend to false"),
             });
         }
-        let newest = self.pods.iter().map(|pod| pod.view.meta.created).max();
-        let is_current = |at| newest.is_none_or(|pod| at > pod || at == pod && !job.is_single());
-        if let Some(refusal) =
-            self.job.refusal.as_ref().filter(|event| is_current(event.last) && active < job.parallelism as usize)
+        let newest = self.pods.newest_creation();
+        let is_current = |at| newest.is_none_or(|pod| at > pod || (at == pod && !job.is_single()));
+        if let Some(refusal) = self.job.refusal()
+            && is_current(refusal.last)
+            && active < job.parallelism as usize
         {
             return Some(refused(&refusal.message));
         }
-        if !self.pods.is_empty() || now.duration_since(job.meta.created) < USUAL_START {
+        if self.pod_count() > 0 || now.duration_since(job.meta.created) < USUAL_START {
             return None;
         }
-        Some(remark(match self.events_forbidden {
+        Some(plain_wait(match self.events_forbidden {
             true => "the job has no pod yet; the reason is in its Events, which you may not read".into(),
             false => "the job has no pod yet, and the cluster gives no reason".into(),
         }))
     }
 
-    fn pod_wait(&self, pod: &PodMemo, now: Timestamp) -> Option<Wait> {
+    fn pod_wait(&self, pod: &PodRecord, now: Timestamp) -> Option<Wait> {
         let name = &pod.view.meta.name;
         if pod.view.meta.deleted.is_some() {
             let cause = if pod.view.disruption.is_some() { "evicted" } else { "deleted" };
-            return Some(remark(format!("pod {name} is being {cause}, and has its grace period to stop")));
+            return Some(plain_wait(format!("pod {name} is being {cause}, and has its grace period to stop")));
         }
         if pod.view.phase == Phase::Unknown {
             return Some(wait(
@@ -132,9 +147,12 @@ impl Tracker {
         if let Some(condition) = &pod.view.unscheduled {
             return Some(unscheduled(condition));
         }
-        let warning = pod.latest_warning.as_ref().filter(|event| event.reason != "FailedScheduling");
+        let warning = pod.latest_warning.as_deref().filter(|event| still_holds(event, now));
         let detail = warning.map_or("", |event| event.message.as_str());
-        if let Some(wait) = pod.view.containers.iter().find_map(|container| container_wait(container, detail)) {
+        // An injected container's trouble matters only while it keeps the job's own from starting.
+        let is_at_work = pod.view.workers().any(|worker| worker.started().is_some());
+        let mut awaited = pod.view.containers.iter().filter(|container| !(container.is_injected && is_at_work));
+        if let Some(wait) = awaited.find_map(|container| container_wait(&pod.view, container, detail)) {
             return Some(wait);
         }
         if pod.view.containers.iter().any(|container| container.started().is_some() || container.restarts > 0) {
@@ -144,21 +162,19 @@ impl Tracker {
         match warning {
             Some(event) if event.reason == "FailedMount" && detail.ends_with("not found") => {
                 let missing = detail.rsplit(": ").next().unwrap_or(detail);
-                Some(hopeless(
-                    Reason::MissingConfig,
-                    with_detail("a volume cannot be mounted".into(), missing),
-                    CREATE_IT,
-                ))
+                Some(stuck(Reason::MissingConfig, with_detail("a volume cannot be mounted".into(), missing), CREATE_IT))
             }
             Some(_) if is_slow => Some(wait(
                 Reason::StartError,
                 with_detail(format!("pod {name} has not started"), detail),
                 start_hint(detail),
             )),
-            None if is_slow && self.events_forbidden => Some(remark(format!(
+            None if is_slow && self.events_forbidden => Some(plain_wait(format!(
                 "pod {name} has not started: it may be pulling its image, and any other reason is in Events, which you may not read"
             ))),
-            None if is_slow => Some(remark(format!("pod {name} is still pulling its image or mounting its volumes"))),
+            None if is_slow => {
+                Some(plain_wait(format!("pod {name} is still pulling its image or mounting its volumes")))
+            }
             _ => None,
         }
     }
@@ -166,12 +182,28 @@ impl Tracker {
 
 const CREATE_IT: &str = "create it in the job's namespace, or correct its name";
 
+/// Whether a pod's warning is still true. An Event is never withdrawn.
+fn still_holds(warning: &EventView, now: Timestamp) -> bool {
+    match warning.reason.as_str() {
+        // The pod's own condition tells.
+        "FailedScheduling" => false,
+        // The kubelet doubles its pause after each try, so a mount that is silent for longer has succeeded.
+        "FailedMount" if warning.message.ends_with("not found") => {
+            now.duration_since(warning.last) <= warning.last.duration_since(warning.first) + EVENT_DELAY
+        }
+        _ => true,
+    }
+}
+
 fn start_hint(cause: &str) -> &'static str {
     if mentions(cause, &["oom-killed", "memory limit too low"]) { "raise --memory" } else { "the node keeps trying" }
 }
 
-fn held_by_sidecar(pod: &PodMemo, now: Timestamp) -> Option<(Verdict, Verdict)> {
-    let main = pod.view.main_container().filter(|_| !pod.is_disrupted())?;
+fn held_by_sidecar(pod: &PodRecord, now: Timestamp) -> Option<(Verdict, Verdict)> {
+    if pod.is_disrupted() {
+        return None;
+    }
+    let main = pod.view.main_container()?;
     let ending = main.ending().filter(|ending| ending.code == 0 || !pod.view.restarts_in_place)?;
     let holders: Vec<_> =
         pod.view.workers().filter(|other| other.ending().is_none()).map(|other| other.name.as_str()).collect();
@@ -192,29 +224,23 @@ fn held_by_sidecar(pod: &PodMemo, now: Timestamp) -> Option<(Verdict, Verdict)> 
 }
 
 fn refused(message: &str) -> Wait {
-    // The text before the cause has a pod name that changes at each try.
-    let cause = message
-        .split_once("is forbidden: ")
-        .or(message.split_once("Error creating: "))
-        .map_or(message, |(_, cause)| cause);
+    let cause = cause_of_refusal(message);
     let sentence = |start: &str| with_detail(start.to_owned(), cause);
-    let passing = ["serviceaccount \"default\" not found", "failed calling webhook", "status unknown for quota"];
-    if cause.contains("exceeded quota") {
-        wait(
-            Reason::QuotaExceeded,
-            sentence("the namespace's quota has no room for the pod"),
-            "it starts once there is room; see `kubectl describe quota`",
-        )
-    } else if mentions(cause, &passing) || !mentions(message, &["is forbidden", "is invalid", "denied"]) {
-        remark(sentence("the pod cannot be created yet"))
+    let transient = ["serviceaccount \"default\" not found", "failed calling webhook", "status unknown for quota"];
+    if let Some(shortage) = Shortage::parse(cause) {
+        let problem = shortage.excess().unwrap_or("the namespace's quota has no room for the pod");
+        wait(Reason::QuotaExceeded, sentence(problem), shortage.hint())
+    } else if mentions(cause, &transient) || !mentions(message, &["is forbidden", "is invalid", "denied"]) {
+        plain_wait(sentence("the pod cannot be created yet"))
     } else {
         let hint = match cause {
             _ if cause.contains("serviceaccount") => "create the service account, or correct --service-account",
+            _ if cause.contains("PodSecurity \"restricted") => "pass --restricted, and drop what the policy forbids",
             _ if cause.contains("PodSecurity") => "drop what the policy forbids, or use a namespace that allows it",
             _ if cause.contains("must specify") => "set --cpu and --memory as REQUEST:LIMIT",
             _ => "change the job, or ask the cluster's administrator",
         };
-        hopeless(Reason::Forbidden, sentence("the cluster refuses to create the pod"), hint)
+        stuck(Reason::Forbidden, sentence("the cluster refuses to create the pod"), hint)
     }
 }
 
@@ -223,7 +249,7 @@ fn unscheduled(condition: &Condition) -> Wait {
     let detail = detail.trim_end_matches(" no new claims to deallocate");
     if detail.contains("persistentvolumeclaim") && detail.contains("not found") {
         let missing = detail.rsplit(": ").next().unwrap_or(detail);
-        return hopeless(Reason::MissingConfig, with_detail("a volume cannot be mounted".into(), missing), CREATE_IT);
+        return stuck(Reason::MissingConfig, with_detail("a volume cannot be mounted".into(), missing), CREATE_IT);
     }
     let causes = [
         ("Insufficient cpu", "no node has enough free CPU", "lower --cpu, or wait for room"),
@@ -244,9 +270,10 @@ fn unscheduled(condition: &Condition) -> Wait {
     )
 }
 
-fn container_wait(container: &ContainerView, warning: &str) -> Option<Wait> {
+fn container_wait(pod: &PodView, container: &ContainerView, warning: &str) -> Option<Wait> {
     let mut wait = any_container_wait(container, warning)?;
-    if container.role == Role::Helper && wait.verdict.reason == Some(Reason::ImageUnavailable) {
+    let has_helper_image = container.role == Role::Helper && pod.workers().all(|own| own.image != container.image);
+    if has_helper_image && wait.verdict.reason == Some(Reason::ImageUnavailable) {
         wait.verdict.hint = Some("it moves the job's files; name a BusyBox image with the setting helper-image".into());
     }
     Some(wait)
@@ -256,26 +283,37 @@ fn any_container_wait(container: &ContainerView, warning: &str) -> Option<Wait> 
     let ContainerState::Waiting { reason, message } = &container.state else { return None };
     let (name, image) = (&container.name, &container.image);
     let cannot = |what: &str| with_detail(format!("container {name} cannot be {what}"), message);
+    // containerd ends a container whose command is missing. CRI-O never creates it.
+    if reason == "CreateContainerError"
+        && let Some(verdict) = command_error(&format!("container {name}"), message)
+    {
+        return Some(Wait { verdict: Verdict { state: State::Pending, ..verdict }, is_stuck: true });
+    }
     Some(match reason.as_str() {
         "InvalidImageName" => {
-            hopeless(Reason::ImageUnavailable, format!("{image} is not a valid image name"), "correct --image")
+            stuck(Reason::ImageUnavailable, format!("{image} is not a valid image name"), "correct --image")
         }
-        "ErrImageNeverPull" => hopeless(
+        "ErrImageNeverPull" => stuck(
             Reason::ImageUnavailable,
             format!("image {image} is not on the node, and may not be pulled"),
             "change --pull",
         ),
-        "ErrImagePull" | "ImagePullBackOff" | "RegistryUnavailable" => {
+        "ImageInspectError" if mentions(message, &["short name", "short-name"]) => stuck(
+            Reason::ImageUnavailable,
+            format!("the node does not know which registry has the image {image}"),
+            "give its full name, such as docker.io/library/busybox:1.35, or set --registry",
+        ),
+        "ErrImagePull" | "ImagePullBackOff" | "ImageInspectError" | "RegistryUnavailable" => {
             pull_failure(image, if message.contains(": ") || warning.is_empty() { message } else { warning })
         }
         "CreateContainerConfigError" if mentions(message, &["not found", "couldn't find key"]) => {
-            hopeless(Reason::MissingConfig, cannot("configured"), CREATE_IT)
+            stuck(Reason::MissingConfig, cannot("configured"), CREATE_IT)
         }
         "CreateContainerConfigError" if message.contains("runAsNonRoot") => {
-            hopeless(Reason::Forbidden, cannot("started"), "set --user")
+            stuck(Reason::Forbidden, cannot("started"), "set --user")
         }
         "CreateContainerError" if message.contains("no command specified") => {
-            hopeless(Reason::CommandNotFound, format!("image {image} has no command of its own"), "give one after --")
+            stuck(Reason::CommandNotFound, format!("image {image} has no command of its own"), "give one after --")
         }
         "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
             wait(Reason::StartError, cannot("started"), start_hint(message))
@@ -286,7 +324,7 @@ fn any_container_wait(container: &ContainerView, warning: &str) -> Option<Wait> 
                 format!("{}, and waits to start again", last.message.unwrap_or(format!("container {name} ended")));
             Wait {
                 verdict: Verdict { state: State::Pending, exit_code: None, message: Some(message), ..last },
-                is_hopeless: false,
+                is_stuck: false,
             }
         }
         _ => return None,
@@ -298,19 +336,24 @@ fn pull_failure(image: &str, error: &str) -> Wait {
     let words: Vec<_> =
         error.split_whitespace().filter(|word| !word.contains('/') && word.trim_matches(['"', ':']) != image).collect();
     let cause = words.join(" ");
-    let is_passing =
+    let is_transient =
         mentions(&cause, &["toomanyrequests", "too many requests", "rate limit", "timeout", "timed out", "qps"]);
-    if !is_passing
-        && mentions(&cause, &["not found", "notfound", "manifest unknown", "name unknown", "no match for platform"])
+    if mentions(&cause, &["no match for platform", "no image found in manifest list", "no image found in image index"])
     {
-        hopeless(
+        stuck(
+            Reason::ImageUnavailable,
+            format!("image {image} is not built for the node's platform"),
+            "build it for that platform, or choose other nodes with --node-selector kubernetes.io/arch=amd64",
+        )
+    } else if !is_transient && mentions(&cause, &["not found", "notfound", "manifest unknown", "name unknown"]) {
+        stuck(
             Reason::ImageUnavailable,
             format!("image {image} does not exist"),
             "check its name and tag, and --registry",
         )
-    } else if !is_passing && mentions(&cause, &["denied", "unauthorized", "forbidden", "no basic auth"]) {
+    } else if !is_transient && mentions(&cause, &["denied", "unauthorized", "forbidden", "no basic auth"]) {
         let message = format!("image {image} does not exist, or its registry denies access to it");
-        hopeless(Reason::ImageUnavailable, message, "check its name; a private image needs --pull-secret")
+        stuck(Reason::ImageUnavailable, message, "check its name; a private image needs --pull-secret")
     } else {
         let parts: Vec<_> = error.split(": ").collect();
         let last_words = parts[parts.len().saturating_sub(2)..].join(": ");

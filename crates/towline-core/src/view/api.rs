@@ -1,12 +1,15 @@
 //! The few fields of the API's JSON that the summaries are made from. Serde skips the rest unread.
 
-use super::{
-    Condition, ContainerState, ContainerView, Ending, EventView, Indexed, JobView, Meta, Phase, PodView, Role,
-};
+use super::container::{ContainerState, ContainerView, Ending};
+use super::event::EventView;
+use super::job::{Indexed, JobView};
+use super::meta::{Condition, Meta};
+use super::pod::{Phase, PodView};
+use super::roles::{ListedIn, is_helper, role_of};
 use crate::marks;
 use crate::syntax::indexes;
 use jiff::{SignedDuration, Timestamp};
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
 
@@ -44,6 +47,7 @@ api_structs! {
     JobSpec {
         completions: Option<u32>, parallelism: Option<u32>, backoff_limit: u32, active_deadline_seconds: Option<u64>,
         pod_failure_policy: Option<IgnoredAny>, success_policy: Option<IgnoredAny>, backoff_limit_per_index: Option<u32>,
+        max_failed_indexes: Option<u32>,
         managed_by: Option<IgnoredAny>, suspend: bool, completion_mode: String, selector: Selector, template: Template,
     }
     Selector { match_labels: Map }
@@ -85,29 +89,41 @@ impl From<Metadata> for Meta {
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
         // A Job carries its own UID in these labels. An orphaned pod keeps them, and loses its owner.
         let by_label = by_label.or(by_old_label).filter(|uid| *uid != metadata.uid);
+        let owner = controller.map(|owner| owner.uid).or(by_label).or(metadata.annotations.remove(marks::CRON_JOB));
         // The timestamp is when the grace period ends.
         let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds);
         Self {
             name: metadata.name,
             namespace: metadata.namespace,
             uid: metadata.uid,
+            // The API does not promise a number. Without one, versions are not compared.
             version: metadata.resource_version.parse().ok(),
             created: metadata.creation_timestamp,
             deleted: metadata.deletion_timestamp.map(|end| end.checked_sub(grace).unwrap_or(end)),
-            owner: controller.map(|owner| owner.uid).or(by_label).or(metadata.annotations.remove(marks::CRON_JOB)),
+            owner,
             runner: metadata.labels.remove(marks::RUNNER),
             // A map that has been emptied keeps half a kilobyte.
             labels: if metadata.labels.is_empty() { Map::new() } else { metadata.labels },
             submission: metadata.annotations.remove(marks::SUBMISSION),
             work: metadata.annotations.remove(marks::WORK),
             key: metadata.annotations.remove(marks::KEY),
-            related: metadata
-                .annotations
-                .get(marks::RELATED)
-                .and_then(|text| serde_json::from_str(text).ok())
-                .unwrap_or_default(),
-            stop: metadata.annotations.get(marks::STOP).and_then(|text| serde_json::from_str(text).ok()),
+            related: json_annotation(&metadata.annotations, marks::RELATED).unwrap_or_default(),
+            stop: json_annotation(&metadata.annotations, marks::STOP),
         }
+    }
+}
+
+/// Anyone may edit an annotation, so one that cannot be read counts as absent.
+fn json_annotation<T: DeserializeOwned>(annotations: &Map, key: &str) -> Option<T> {
+    serde_json::from_str(annotations.get(key)?).ok()
+}
+
+/// The task of a pod of an indexed Job. A pod whose position cannot be read has none.
+fn task_index(annotations: &Map) -> Option<u32> {
+    let position = annotations.get(marks::COMPLETION_INDEX)?.parse().ok()?;
+    match annotations.get(marks::INDEXES) {
+        Some(own_indexes) => indexes::nth(own_indexes, position),
+        None => Some(position),
     }
 }
 
@@ -122,15 +138,23 @@ fn condition(conditions: &[ApiCondition], kind: &str, status: &str) -> Option<Bo
 
 impl From<ApiJob> for JobView {
     fn from(ApiJob { metadata, mut spec, status }: ApiJob) -> Self {
+        let template = &spec.template.spec;
+        let declared = template
+            .init_containers
+            .iter()
+            .chain(&template.containers)
+            .map(|container| container.name.clone())
+            .collect();
         let containers = spec.template.spec.init_containers.into_iter().chain(spec.template.spec.containers);
         let selector: Vec<_> = spec.selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let mut images: Vec<_> =
-            containers.filter(|container| !container.is_helper()).map(|container| container.image).collect();
+            containers.filter(|container| !is_helper(&container.name)).map(|container| container.image).collect();
         images.shrink_to_fit();
         Self {
             meta: metadata.into(),
             selector: selector.join(","),
             images,
+            containers: declared,
             completions: spec.completions.unwrap_or(1),
             parallelism: spec.parallelism.unwrap_or(1),
             retries: spec.backoff_limit,
@@ -145,6 +169,8 @@ impl From<ApiJob> for JobView {
                     completed: status.completed_indexes,
                     failed: status.failed_indexes,
                     counts_retries: spec.backoff_limit_per_index.is_some(),
+                    retries: spec.backoff_limit_per_index.unwrap_or_default(),
+                    fails_early: spec.max_failed_indexes.is_some(),
                 })
             }),
             suspended: spec.suspend,
@@ -163,18 +189,13 @@ impl From<Run> for Ending {
     fn from(run: Run) -> Self {
         // A container that never started has the epoch, or nothing, for its times.
         let real = |time: Option<Timestamp>| time.filter(|time| time.as_second() > 0);
-        let (started, finished) = (real(run.started_at), real(run.finished_at));
+        let started = real(run.started_at);
+        let finished = real(run.finished_at);
         Self { code: run.exit_code, reason: run.reason, message: run.message, started, finished }
     }
 }
 
-impl Container {
-    fn is_helper(&self) -> bool {
-        [marks::SETUP_CONTAINER, marks::HOLD_CONTAINER].contains(&self.name.as_str())
-    }
-}
-
-fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus>) -> ContainerView {
+fn container(mut spec: Container, listed_in: ListedIn, statuses: &mut Vec<ContainerStatus>) -> ContainerView {
     let position = statuses.iter().position(|status| status.name == spec.name);
     let status = position.map(|position| statuses.swap_remove(position)).unwrap_or_default();
     let state = match status.state {
@@ -184,13 +205,10 @@ fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus
         States { .. } => ContainerState::default(),
     };
     ContainerView {
-        role: match role {
-            _ if spec.is_helper() => Role::Helper,
-            Role::Init if spec.restart_policy == "Always" => Role::Sidecar,
-            role => role,
-        },
+        role: role_of(&spec.name, listed_in, &spec.restart_policy),
         name: spec.name,
         image: spec.image,
+        is_injected: false,
         memory_limit: spec.resources.limits.remove("memory"),
         restarts: status.restart_count,
         state,
@@ -198,23 +216,33 @@ fn container(mut spec: Container, role: Role, statuses: &mut Vec<ContainerStatus
     }
 }
 
+/// When a node stops reporting, its controller takes away its pods' `Ready`, and changes nothing else.
+fn is_cut_off(status: &PodStatus) -> bool {
+    let unready = condition(&status.conditions, "Ready", "False");
+    status.phase == Phase::Running
+        && condition(&status.conditions, "ContainersReady", "True").is_some()
+        && unready.is_some_and(|unready| unready.reason != "ReadinessGatesNotReady")
+}
+
 impl From<ApiPod> for PodView {
     fn from(ApiPod { mut metadata, spec, mut status }: ApiPod) -> Self {
         let has_disk_limit = spec.volumes.iter().any(|volume| volume.empty_dir.size_limit.is_some())
             || spec.containers.iter().any(|container| container.resources.limits.contains_key("ephemeral-storage"));
+        let has_lost_its_node = is_cut_off(&status);
         let init = spec
             .init_containers
             .into_iter()
-            .map(|spec| container(spec, Role::Init, &mut status.init_container_statuses));
-        let workers =
-            spec.containers.into_iter().map(|spec| container(spec, Role::Worker, &mut status.container_statuses));
-        let position = metadata.annotations.get(marks::COMPLETION_INDEX).and_then(|position| position.parse().ok());
-        let own_indexes = metadata.annotations.get(marks::INDEXES);
+            .map(|spec| container(spec, ListedIn::InitContainers, &mut status.init_container_statuses));
+        let workers = spec
+            .containers
+            .into_iter()
+            .map(|spec| container(spec, ListedIn::Containers, &mut status.container_statuses));
+        let declared = metadata.annotations.remove(marks::CONTAINERS).unwrap_or_default();
         let mut pod = Self {
             containers: init.chain(workers).collect(),
             node: spec.node_name,
-            index: position.and_then(|position| own_indexes.map_or(Some(position), |own| indexes::nth(own, position))),
-            phase: status.phase,
+            index: task_index(&metadata.annotations),
+            phase: if has_lost_its_node { Phase::Unknown } else { status.phase },
             reason: status.reason,
             message: status.message,
             disruption: condition(&status.conditions, "DisruptionTarget", "True"),
@@ -224,11 +252,7 @@ impl From<ApiPod> for PodView {
             has_disk_limit,
             meta: metadata.into(),
         };
-        // A pod that only holds its outputs has ended, as far as its job is concerned.
-        let codes: Option<Vec<_>> = pod.workers().map(|worker| Some(worker.ending()?.code)).collect();
-        if let Some(codes) = codes.filter(|_| pod.has_holder() && pod.reason.is_empty()) {
-            pod.phase = if codes.iter().all(|code| *code == 0) { Phase::Succeeded } else { Phase::Failed };
-        }
+        pod.assign_roles(&declared.split(',').collect::<Vec<_>>());
         pod
     }
 }

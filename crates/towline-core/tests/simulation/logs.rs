@@ -34,7 +34,9 @@ fn script(random: &mut Rng) -> Vec<Line> {
         };
         lines.push((time, texts[random.usize(..texts.len())].to_vec()));
     }
-    if let Some((_, text)) = lines.last_mut().filter(|_| random.u8(..4) == 0) {
+    if let Some((_, text)) = lines.last_mut()
+        && random.u8(..4) == 0
+    {
         *text = b"no newline".to_vec();
     }
     lines
@@ -159,7 +161,10 @@ fn connect(random: &mut Rng, node: &mut Node, cursor: &mut Cursor, stored: &mut 
             is_alone(first.0)
                 && (file.iter().any(|line| line.0 > first.0) || node.lines.iter().all(|line| is_alone(line.0)))
         });
-        let replays = is_telling && random.u8(..5) == 0 && node.replayed.replace(node.file) != Some(node.file);
+        let replays = is_telling && random.u8(..5) == 0 && node.replayed != Some(node.file);
+        if replays {
+            node.replayed = Some(node.file);
+        }
         let before = node.file;
         node.work(random, stored.position.lines > 0 && !replays);
         next_line = if replays { before } else { next_line };
@@ -175,7 +180,9 @@ fn check(node: &Node, stretches: &[Vec<Line>]) {
                 .collect::<Vec<_>>()
         };
         println!("written, last file from {}: {:?}", node.file, brief(&node.lines));
-        stretches.iter().for_each(|stretch| println!("read: {:?}", brief(stretch)));
+        for stretch in stretches {
+            println!("read: {:?}", brief(stretch));
+        }
     }
     assert!(node.file > 0 || stretches.len() == 1, "a gap was reported in a log that never rotated");
     let (first, later) = stretches.split_first().unwrap();

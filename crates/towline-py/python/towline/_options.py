@@ -53,6 +53,7 @@ class JobOptions(TypedDict, total=False):
     priority: int | None
     kueue: Text | None
     service_account: Text | None
+    restricted: bool | None
     cap_add: Many | None
     cap_drop: Many | None
     user: Text | None

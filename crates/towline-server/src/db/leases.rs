@@ -3,7 +3,8 @@
 //! A replica renews one row, which keeps all its leases. Each change of holder raises the job's epoch, and
 //! every write for the job names the epoch that it was made under, so a former holder can change nothing.
 
-use super::{Database, Result, rows, sql};
+use super::database::Database;
+use super::statement::{Result, rows, sql};
 use sqlx::AnyConnection;
 use std::time::Duration;
 
@@ -14,10 +15,11 @@ const TAKEN_AT_ONCE: i64 = 25;
 pub struct Lease {
     pub job: String,
     pub epoch: i64,
+    pub namespace: String,
 }
 
 /// A job that a replica holds.
-pub struct Held {
+pub struct LeasedJob {
     pub lease: Lease,
     pub cluster: String,
     pub is_created: bool,
@@ -25,7 +27,7 @@ pub struct Held {
 }
 
 /// What a cluster may be given.
-pub struct Room<'a> {
+pub struct Capacity<'a> {
     pub cluster: &'a str,
     /// The targets that it answers to.
     pub targets: Vec<&'a str>,
@@ -34,42 +36,46 @@ pub struct Room<'a> {
 }
 
 /// The number of the job that is next for a cluster. It reads only the first job of each of the
-/// cluster's own lanes, so the length of the queue does not matter.
-async fn next_for(connection: &mut AnyConnection, room: &Room<'_>) -> Result<Option<i64>> {
+/// cluster's own queues, so the length of the queue does not matter.
+async fn next_for(connection: &mut AnyConnection, capacity: &Capacity<'_>) -> Result<Option<i64>> {
     let counts = "SELECT namespace, count(*) FROM jobs WHERE phase = 'active' AND cluster = $1 GROUP BY 1";
-    let active: Vec<(String, i64)> = rows!(counts, room.cluster).fetch_all(&mut *connection).await?;
-    if active.iter().map(|(_, count)| count).sum::<i64>() >= room.cap {
+    let active: Vec<(String, i64)> = rows!(counts, capacity.cluster).fetch_all(&mut *connection).await?;
+    if active.iter().map(|(_, count)| count).sum::<i64>() >= capacity.cap {
         return Ok(None);
     }
-    let first_of_next_lane = "SELECT namespace, rank, seq FROM jobs WHERE phase = 'queued' AND target = $1
+    let first_of_next_queue = "SELECT namespace, rank, seq FROM jobs WHERE phase = 'queued' AND target = $1
                               AND namespace > $2 ORDER BY namespace, rank, seq LIMIT 1";
     let mut firsts: Vec<(i64, i64)> = Vec::new();
-    for target in &room.targets {
-        let mut lane = String::new();
-        while let Some((namespace, rank, seq)) =
-            rows!(first_of_next_lane, *target, &lane).fetch_optional(&mut *connection).await?
+    for target in &capacity.targets {
+        let mut previous = String::new();
+        while let Some::<(String, i64, i64)>((namespace, rank, seq)) =
+            rows!(first_of_next_queue, *target, &previous).fetch_optional(&mut *connection).await?
         {
-            lane = namespace;
-            let used = active.iter().find(|(namespace, _)| *namespace == lane).map_or(0, |(_, count)| *count);
-            firsts.extend((used < (room.namespace_cap)(&lane)).then_some((rank, seq)));
+            let used = active.iter().find(|(other, _)| *other == namespace).map_or(0, |(_, count)| *count);
+            if used < (capacity.namespace_cap)(&namespace) {
+                firsts.push((rank, seq));
+            }
+            previous = namespace;
         }
     }
     Ok(firsts.into_iter().min().map(|(_, seq)| seq))
 }
 
 impl Database {
-    pub async fn renew(&self, replica: &str, term: Duration) -> Result<()> {
+    pub async fn renew_leases(&self, replica: &str, term: Duration) -> Result<()> {
         let text = format!(
             "INSERT INTO replicas VALUES ($1, {} + $2) ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
             self.clock()
         );
-        sql!(text, replica, term.as_millis() as i64).execute(&self.writer).await.map(drop)
+        sql!(text, replica, term.as_millis() as i64).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// Gives up a replica's leases; with none named, those of all.
-    pub async fn resign(&self, replica: Option<&str>) -> Result<()> {
+    pub async fn release_leases(&self, replica: Option<&str>) -> Result<()> {
         let text = format!("DELETE FROM replicas WHERE $1 IN ('', id) OR expires < {}", self.clock());
-        sql!(text, replica.unwrap_or_default()).execute(&self.writer).await.map(drop)
+        sql!(text, replica.unwrap_or_default()).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// The condition for a row whose holder is gone, while the replica `$1` is not.
@@ -79,18 +85,18 @@ impl Database {
     }
 
     /// Takes the next job that the caps allow.
-    pub async fn claim(&self, replica: &str, room: &Room<'_>) -> Result<Option<Lease>> {
+    pub async fn claim(&self, replica: &str, capacity: &Capacity<'_>) -> Result<Option<Lease>> {
         // Most rounds find nothing, and need no lock for that.
-        if next_for(&mut *self.reader.acquire().await?, room).await?.is_none() {
+        if next_for(&mut *self.reader.begin().await?, capacity).await?.is_none() {
             return Ok(None);
         }
-        let mut transaction = self.exclusively().await?;
-        let Some(seq) = next_for(&mut transaction, room).await? else { return Ok(None) };
+        let mut transaction = self.begin_exclusive().await?;
+        let Some(seq) = next_for(&mut transaction, capacity).await? else { return Ok(None) };
         let text = "UPDATE jobs SET phase = 'active', cluster = $2, holder = $3, epoch = epoch + 1
-                    WHERE seq = $1 AND phase = 'queued' RETURNING id, epoch";
-        let claimed = rows!(text, seq, room.cluster, replica).fetch_all(&mut *transaction).await?.pop();
+                    WHERE seq = $1 AND phase = 'queued' RETURNING id, epoch, namespace";
+        let claimed = rows!(text, seq, capacity.cluster, replica).fetch_all(&mut *transaction).await?.pop();
         transaction.commit().await?;
-        Ok(claimed.map(|(job, epoch)| Lease { job, epoch }))
+        Ok(claimed.map(|(job, epoch, namespace)| Lease { job, epoch, namespace }))
     }
 
     /// Takes over some of a cluster's jobs whose holder is gone, and counts them.
@@ -100,18 +106,20 @@ impl Database {
         if sql!(some.clone(), replica, cluster).fetch_all(&self.reader).await?.is_empty() {
             return Ok(0);
         }
-        let mut transaction = self.exclusively().await?;
+        let mut transaction = self.begin_exclusive().await?;
         let text = format!("UPDATE jobs SET holder = $1, epoch = epoch + 1 WHERE seq IN ({some}) AND {abandoned}");
         let taken = sql!(text, replica, cluster).execute(&mut *transaction).await?.rows_affected();
         transaction.commit().await?;
         Ok(taken)
     }
 
-    pub async fn held_by(&self, replica: &str) -> Result<Vec<Held>> {
-        let text = "SELECT id, epoch, cluster, uid, is_stopping FROM jobs WHERE phase = 'active' AND holder = $1";
-        let rows: Vec<(String, i64, String, String, i64)> = rows!(text, replica).fetch_all(&self.reader).await?;
-        let held = |(job, epoch, cluster, uid, is_stopping): (_, _, _, String, i64)| Held {
-            lease: Lease { job, epoch },
+    pub async fn held_by(&self, replica: &str) -> Result<Vec<LeasedJob>> {
+        let text = "SELECT id, epoch, namespace, cluster, uid, is_stopping FROM jobs
+            WHERE phase = 'active' AND holder = $1";
+        let rows: Vec<(String, i64, String, String, String, i64)> =
+            rows!(text, replica).fetch_all(&self.reader).await?;
+        let held = |(job, epoch, namespace, cluster, uid, is_stopping): (_, _, _, _, String, i64)| LeasedJob {
+            lease: Lease { job, epoch, namespace },
             cluster,
             is_created: !uid.is_empty(),
             is_stopping: is_stopping != 0,

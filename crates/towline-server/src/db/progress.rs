@@ -1,8 +1,11 @@
 //! What a lease's holder writes. Each write says whether the lease still held; if not, nothing changed.
 
-use super::jobs::{COLUMNS, job};
-use super::webhooks::post;
-use super::{Database, Job, Lease, Result, encoded, now, rows, sql};
+use super::database::Database;
+use super::jobs::{COLUMNS, job_from_row};
+use super::leases::Lease;
+use super::statement::{Result, now, rows, sql, to_json};
+use super::webhooks::add_deliveries;
+use crate::model::{Job, StoredOptions};
 use sqlx::Row;
 use towline::Event;
 use towline_core::status::Report;
@@ -26,7 +29,7 @@ impl Database {
         let query = sql!(format!("SELECT {COLUMNS}, payload FROM jobs WHERE {HOLDS}"), &lease.job, lease.epoch);
         let Some(row) = query.fetch_optional(&self.reader).await? else { return Ok(None) };
         let payload = row.try_get("payload")?;
-        Ok(Some((job(row)?, payload)))
+        Ok(Some((job_from_row(row)?, payload)))
     }
 
     /// Puts back a job that has not been created. It keeps its place.
@@ -36,11 +39,11 @@ impl Database {
     }
 
     /// Records the one object that is this job.
-    pub async fn record_uid(&self, lease: &Lease, report: &Report) -> Result<bool> {
-        let text = format!("UPDATE jobs SET uid = $3, name = $4, state = $5, report = $6 WHERE {HOLDS}");
+    pub async fn record_uid(&self, lease: &Lease, report: &Report, options: &StoredOptions) -> Result<bool> {
+        let text = format!("UPDATE jobs SET uid = $3, name = $4, state = $5, report = $6, terms = $7 WHERE {HOLDS}");
         let status = &report.status;
-        let query =
-            sql!(text, &lease.job, lease.epoch, &status.uid, &status.name, status.state.to_string(), encoded(report)?);
+        let query = sql!(text, &lease.job, lease.epoch, &status.uid, &status.name, status.state.to_string());
+        let query = query.bind(to_json(report)?).bind(to_json(options)?);
         let mut transaction = self.writer.begin().await?;
         if query.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
@@ -51,7 +54,8 @@ impl Database {
         sql!(replaced, &status.name, &status.namespace, status.kind.to_string(), &status.cluster)
             .execute(&mut *transaction)
             .await?;
-        transaction.commit().await.map(|()| true)
+        transaction.commit().await?;
+        Ok(true)
     }
 
     /// Erases the values that the job was created with.
@@ -66,7 +70,7 @@ impl Database {
         let mut transaction = self.writer.begin().await?;
         let text = format!("UPDATE jobs SET stored = $3 + $4, state = $5, report = $6 WHERE {HOLDS} AND stored = $3");
         let query = sql!(text, &lease.job, lease.epoch, start, length, report.status.state.to_string());
-        if query.bind(encoded(report)?).execute(&mut *transaction).await?.rows_affected() == 0 {
+        if query.bind(to_json(report)?).execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
         }
         sql!(
@@ -79,7 +83,7 @@ impl Database {
         )
         .execute(&mut *transaction)
         .await?;
-        post(&mut transaction, &report.status, events).await?;
+        add_deliveries(&mut transaction, &report.status, events).await?;
         transaction.commit().await?;
         Ok(true)
     }
@@ -91,22 +95,23 @@ impl Database {
             "UPDATE jobs SET phase = 'ended', holder = '', payload = NULL, state = $3, report = $4, ended = $5
              WHERE {condition}"
         );
-        let (status, epoch) = (&report.status, lease.map_or(0, |lease| lease.epoch));
+        let status = &report.status;
+        let epoch = lease.map_or(0, |lease| lease.epoch);
         let mut transaction = self.writer.begin().await?;
-        let query = sql!(text, &status.id, epoch, status.state.to_string(), encoded(report)?, now());
+        let query = sql!(text, &status.id, epoch, status.state.to_string(), to_json(report)?, now());
         if query.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
         }
-        post(&mut transaction, status, events).await?;
+        add_deliveries(&mut transaction, status, events).await?;
         transaction.commit().await?;
         Ok(true)
     }
 
-    /// The next segments of a job, from the one that holds the byte at `offset`.
+    /// The next segments of a job, from the first that ends after `offset`.
     pub async fn segments(&self, job: &str, offset: i64) -> Result<Vec<SegmentRow>> {
         let text = "SELECT start, length, epoch, has_notes FROM segments
                     WHERE job = $1 AND start + length > $2
-                    AND start >= (SELECT max(start) FROM segments WHERE job = $1 AND start <= $2)
+                    AND start >= (SELECT coalesce(max(start), 0) FROM segments WHERE job = $1 AND start <= $2)
                     ORDER BY start LIMIT 256";
         let rows: Vec<(i64, i64, i64, i64)> = rows!(text, job, offset).fetch_all(&self.reader).await?;
         let segment = |(start, length, epoch, notes)| SegmentRow { start, length, epoch, has_notes: notes != 0 };

@@ -1,6 +1,7 @@
 //! The tables, and the steps from each format to the next.
 
-use super::{Database, Result, rows, sql};
+use super::statement::{Result, rows, sql};
+use sqlx::{Any, Transaction};
 
 /// Entry N takes a database from format N to N + 1. Released entries never change.
 const MIGRATIONS: [&str; 1] = ["
@@ -78,28 +79,27 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX deliveries_by_webhook ON deliveries (webhook, seq);
 "];
 
-impl Database {
-    pub(super) async fn migrated(self) -> Result<Self> {
-        let (serial, bytes) = match self.is_postgres {
-            true => ("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA"),
-            false => ("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB"),
-        };
-        let mut transaction = self.exclusively().await?;
-        sql!("CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
-            .execute(&mut *transaction)
-            .await?;
-        sql!("INSERT INTO facts VALUES ('format', '0') ON CONFLICT DO NOTHING").execute(&mut *transaction).await?;
-        let (format,): (String,) =
-            rows!("SELECT value FROM facts WHERE name = 'format'").fetch_one(&mut *transaction).await?;
-        let later = || std::io::Error::other(format!("it has format {format}, from a later version of Towline"));
-        for migration in format.parse().ok().and_then(|done: usize| MIGRATIONS.get(done..)).ok_or_else(later)? {
-            let statements = migration.replace("{serial}", serial).replace("{bytes}", bytes);
-            sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut *transaction).await?;
-        }
-        sql!("UPDATE facts SET value = $1 WHERE name = 'format'", MIGRATIONS.len().to_string())
-            .execute(&mut *transaction)
-            .await?;
-        transaction.commit().await?;
-        Ok(self)
+/// Brings the tables to the current format. `transaction` must keep other replicas from doing the same.
+pub async fn migrate(mut transaction: Transaction<'_, Any>, is_postgres: bool) -> Result<()> {
+    let (serial, bytes) = match is_postgres {
+        true => ("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA"),
+        false => ("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB"),
+    };
+    // `facts` holds the database's metadata.
+    sql!("CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
+        .execute(&mut *transaction)
+        .await?;
+    sql!("INSERT INTO facts VALUES ('format', '0') ON CONFLICT DO NOTHING").execute(&mut *transaction).await?;
+    let (format,): (String,) =
+        rows!("SELECT value FROM facts WHERE name = 'format'").fetch_one(&mut *transaction).await?;
+    let later = || std::io::Error::other(format!("it has format {format}, from a later version of Towline"));
+    let applied: usize = format.parse().map_err(|_| later())?;
+    for migration in MIGRATIONS.get(applied..).ok_or_else(later)? {
+        let statements = migration.replace("{serial}", serial).replace("{bytes}", bytes);
+        sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut *transaction).await?;
     }
+    sql!("UPDATE facts SET value = $1 WHERE name = 'format'", MIGRATIONS.len().to_string())
+        .execute(&mut *transaction)
+        .await?;
+    transaction.commit().await
 }

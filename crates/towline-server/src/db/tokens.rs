@@ -1,8 +1,9 @@
 //! Tokens, by their hashes. A revoked one keeps its row, so that its name is never another's.
 
-use super::{Database, Result, decoded, encoded, now, rows, sql};
-use crate::access::{Principal, TokenRecord};
+use super::database::Database;
+use super::statement::{Result, from_json, now, rows, sql, to_json};
 use jiff::Timestamp;
+use towline::internal::{Principal, TokenRecord};
 
 type Row = (String, String, String, i64, i64);
 const SELECT: &str = "SELECT name, role, namespaces, created, revoked FROM tokens";
@@ -10,7 +11,7 @@ const SELECT: &str = "SELECT name, role, namespaces, created, revoked FROM token
 fn record((name, role, namespaces, created, revoked): Row) -> Result<TokenRecord> {
     let time = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap_or_default();
     Ok(TokenRecord {
-        principal: Principal { name, role: decoded(&role)?, namespaces: decoded(&namespaces)? },
+        principal: Principal { name, role: from_json(&role)?, namespaces: from_json(&namespaces)? },
         created_at: time(created),
         revoked_at: (revoked > 0).then(|| time(revoked)),
     })
@@ -21,14 +22,15 @@ impl Database {
     pub async fn add_token(&self, principal: &Principal, hash: &str) -> Result<bool> {
         let text = "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, 0) ON CONFLICT DO NOTHING";
         let query =
-            sql!(text, &principal.name, hash, encoded(&principal.role)?, encoded(&principal.namespaces)?, now());
+            sql!(text, &principal.name, hash, to_json(&principal.role)?, to_json(&principal.namespaces)?, now());
         Ok(query.execute(&self.writer).await?.rows_affected() == 1)
     }
 
     /// Gives a token a new value. With the value that it has, a revoked one stays revoked.
     pub async fn replace_token(&self, name: &str, hash: &str) -> Result<()> {
         let query = sql!("UPDATE tokens SET hash = $2, revoked = 0 WHERE name = $1 AND hash <> $2", name, hash);
-        query.execute(&self.writer).await.map(drop)
+        query.execute(&self.writer).await?;
+        Ok(())
     }
 
     pub async fn token(&self, hash: &str) -> Result<Option<Principal>> {

@@ -1,9 +1,11 @@
 //! Webhooks, and the events that they have yet to take.
 
-use super::{Database, Result, decoded, encoded, rows, sql};
+use super::database::Database;
+use super::statement::{Result, from_json, rows, sql, to_json};
 use sqlx::AnyConnection;
 use towline::{Event, JobStatus};
 
+#[derive(Clone)]
 pub struct WebhookRow {
     pub id: String,
     /// Empty for all.
@@ -11,21 +13,22 @@ pub struct WebhookRow {
     /// The replica that delivers to it, so that events keep their order.
     pub holder: String,
     /// Its address and signing key, encrypted.
-    pub sealed: Vec<u8>,
+    pub encrypted: Vec<u8>,
 }
 
 pub struct Delivery {
     pub seq: i64,
     pub job: String,
-    pub event: Event,
+    /// None if it is damaged.
+    pub event: Option<Event>,
 }
 
 /// Notes a job's events for each webhook that wants them, in the transaction that records them.
-pub(super) async fn post(connection: &mut AnyConnection, job: &JobStatus, events: &[Event]) -> Result<()> {
+pub(super) async fn add_deliveries(connection: &mut AnyConnection, job: &JobStatus, events: &[Event]) -> Result<()> {
     let text =
         "INSERT INTO deliveries (webhook, job, event) SELECT id, $1, $2 FROM webhooks WHERE namespace IN ('', $3)";
     for event in events {
-        if sql!(text, &job.id, encoded(event)?, &job.namespace).execute(&mut *connection).await?.rows_affected() == 0 {
+        if sql!(text, &job.id, to_json(event)?, &job.namespace).execute(&mut *connection).await?.rows_affected() == 0 {
             break;
         }
     }
@@ -33,14 +36,15 @@ pub(super) async fn post(connection: &mut AnyConnection, job: &JobStatus, events
 }
 
 impl Database {
-    pub async fn add_webhook(&self, id: &str, namespace: &str, sealed: &[u8]) -> Result<()> {
-        let query = sql!("INSERT INTO webhooks (id, namespace, sealed) VALUES ($1, $2, $3)", id, namespace, sealed);
-        query.execute(&self.writer).await.map(drop)
+    pub async fn add_webhook(&self, id: &str, namespace: &str, encrypted: &[u8]) -> Result<()> {
+        let query = sql!("INSERT INTO webhooks (id, namespace, sealed) VALUES ($1, $2, $3)", id, namespace, encrypted);
+        query.execute(&self.writer).await?;
+        Ok(())
     }
 
     pub async fn webhooks(&self) -> Result<Vec<WebhookRow>> {
         let query = rows!("SELECT id, namespace, holder, sealed FROM webhooks ORDER BY id");
-        let webhook = |(id, namespace, holder, sealed)| WebhookRow { id, namespace, holder, sealed };
+        let webhook = |(id, namespace, holder, encrypted)| WebhookRow { id, namespace, holder, encrypted };
         Ok(query.fetch_all(&self.reader).await?.into_iter().map(webhook).collect())
     }
 
@@ -54,14 +58,15 @@ impl Database {
     /// Takes over the webhooks whose holder is gone.
     pub async fn take_over_webhooks(&self, replica: &str) -> Result<()> {
         let text = format!("UPDATE webhooks SET holder = $1 WHERE {}", self.is_abandoned());
-        sql!(text, replica).execute(&self.writer).await.map(drop)
+        sql!(text, replica).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// A webhook's next deliveries after the one numbered `after`, oldest first.
     pub async fn deliveries(&self, webhook: &str, after: i64) -> Result<Vec<Delivery>> {
         let text = "SELECT seq, job, event FROM deliveries WHERE webhook = $1 AND seq > $2 ORDER BY seq LIMIT 200";
         let rows: Vec<(i64, String, String)> = rows!(text, webhook, after).fetch_all(&self.reader).await?;
-        rows.into_iter().map(|(seq, job, event)| Ok(Delivery { seq, job, event: decoded(&event)? })).collect()
+        Ok(rows.into_iter().map(|(seq, job, event)| Delivery { seq, job, event: from_json(&event).ok() }).collect())
     }
 
     pub async fn undelivered(&self, webhook: &str) -> Result<i64> {
@@ -70,6 +75,7 @@ impl Database {
     }
 
     pub async fn mark_delivered(&self, seq: i64) -> Result<()> {
-        sql!("DELETE FROM deliveries WHERE seq = $1", seq).execute(&self.writer).await.map(drop)
+        sql!("DELETE FROM deliveries WHERE seq = $1", seq).execute(&self.writer).await?;
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
-use super::*;
-use crate::access::Role;
-use serde_json::json;
+use super::objects::violations;
+use serde_json::{Value, json};
+use towline::internal::{Principal, Role};
 
 fn job(pod: Value) -> Value {
     let metadata = json!({"name": "j", "namespace": "ml"});
@@ -9,7 +9,7 @@ fn job(pod: Value) -> Value {
 
 fn judge(policy: &str, objects: &[Value]) -> Vec<String> {
     let caller = Principal { name: "ana".into(), role: Role::Submit, namespaces: vec!["ml".into(), "etl".into()] };
-    toml::from_str::<Policy>(policy).unwrap().violations(&objects.iter().collect::<Vec<_>>(), &caller)
+    violations(&toml::from_str(policy).unwrap(), &objects.iter().collect::<Vec<_>>(), &caller)
 }
 
 #[test]

@@ -17,25 +17,25 @@ pub struct Counters {
     pub failed: u64,
 }
 
-pub type Tally = Arc<Mutex<Counters>>;
+pub type SharedCounters = Arc<Mutex<Counters>>;
 
 /// One job's place in the counters.
-pub struct Ticket {
-    tally: Tally,
+pub struct CountedJob {
+    counters: SharedCounters,
     has_ended: AtomicBool,
 }
 
-impl Ticket {
-    pub fn new(tally: &Tally) -> Self {
-        let mut counters = lock(tally);
+impl CountedJob {
+    pub fn new(shared: &SharedCounters) -> Self {
+        let mut counters = lock(shared);
         counters.launched += 1;
         counters.unfinished += 1;
-        Self { tally: tally.clone(), has_ended: false.into() }
+        Self { counters: shared.clone(), has_ended: false.into() }
     }
 
     pub fn see(&self, status: &JobStatus) {
         if status.state.is_final() && !self.has_ended.swap(true, Ordering::Relaxed) {
-            let mut counters = lock(&self.tally);
+            let mut counters = lock(&self.counters);
             counters.unfinished -= 1;
             counters.failed += u64::from(status.state != State::Succeeded);
         }

@@ -1,87 +1,64 @@
 //! One job, as its caller holds it.
 
-use super::counters::Ticket;
-use super::courier::Courier;
-use super::service::{Found, Service};
-use super::{Client, Follow, Logs, Outcome, OwnedLine, Update, Updates};
-use crate::backend::Started;
+use super::follow::Follow;
+use super::job::Job;
+use super::outcome::{Outcome, OwnedLine};
+use super::transfer_task::TransferTask;
+use super::updates::Updates;
+use crate::connection::WakePermit;
 use crate::error::{Error, ErrorKind, Result};
+use crate::model::{Logs, Update};
 use crate::notices::Notices;
 use crate::store::frame::Note;
-use crate::transfer::Errands;
+use crate::transfer::{FetchTarget, TransferPlan};
+use futures::future::{BoxFuture, OptionFuture};
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::time::Instant;
 use towline_core::event::Event;
 use towline_core::output::{Source, is_sampled};
-use towline_core::render::Lifetime;
-use towline_core::status::{JobStatus, Kind, Verdict};
+use towline_core::status::{JobStatus, Kind, Verdict, last_attempts};
 use towline_core::tracker::JobRef;
 
 const LAST_LINES: usize = 20;
 
-/// What the caller that created a job has asked to be enforced.
-pub(super) struct Ownership {
-    pub lifetime: Lifetime,
-    pub since: Instant,
-    ticket: Option<Ticket>,
-}
-
 /// A job. Dropping the handle leaves the job running, but stops the moving of its files.
 #[derive(Clone)]
 pub struct JobHandle {
-    pub(super) service: Arc<dyn Service>,
-    pub(crate) notices: Notices,
-    pub(crate) job: JobRef,
-    pub(super) ownership: Option<Arc<Ownership>>,
-    pub(super) courier: Option<Arc<Courier>>,
-    is_history: bool,
-    first_status: Option<Arc<JobStatus>>,
+    pub(super) job: Job,
+    pub(super) is_history: bool,
+    pub(super) first_status: Option<Arc<JobStatus>>,
 }
 
 impl JobHandle {
-    pub(super) fn found(client: &Client, Found { job, is_history }: Found) -> Self {
-        Self {
-            service: client.service.clone(),
-            notices: client.notices.clone(),
-            job,
-            ownership: None,
-            courier: None,
-            is_history,
-            first_status: None,
-        }
+    pub(crate) fn reference(&self) -> &JobRef {
+        &self.job.reference
     }
 
-    pub(super) fn submitted(client: &Client, started: Started, lifetime: Lifetime, errands: Option<Errands>) -> Self {
-        let job = JobRef::from(&started.status);
-        let own = || Ownership { lifetime, since: Instant::now(), ticket: Some(Ticket::new(&client.tally)) };
-        Self {
-            ownership: started.is_new.then(own).map(Arc::new),
-            courier: errands.map(|errands| Arc::new(Courier::start(client.service.clone(), job.clone(), errands))),
-            first_status: Some(Arc::new(started.status)),
-            ..Self::found(client, Found { job, is_history: false })
-        }
+    pub(crate) fn notices(&self) -> &Notices {
+        self.job.notices()
     }
 
     /// The job's name.
     pub fn name(&self) -> &str {
-        &self.job.name
+        &self.job.reference.name
     }
 
     /// The job's namespace.
     pub fn namespace(&self) -> &str {
-        &self.job.namespace
+        &self.job.reference.namespace
     }
 
     /// Whether it is a Job or a Pod.
     pub fn kind(&self) -> Kind {
-        self.job.kind
+        self.job.reference.kind
     }
 
     /// What tells it from other jobs that had its name: its UID, or its id at a service.
     pub fn uid(&self) -> &str {
-        &self.job.uid
+        self.job.reference.id()
     }
 
     /// Whether the cluster had deleted it when it was looked up, so that answers come from the store.
@@ -91,7 +68,7 @@ impl JobHandle {
 
     /// Whether this handle's submission created it, and did not find it there already.
     pub fn is_new(&self) -> bool {
-        self.ownership.is_some()
+        self.job.ownership.is_some()
     }
 
     /// Its status as [`Client::apply`] saw it.
@@ -103,27 +80,25 @@ impl JobHandle {
     /// Whether an interrupt should cancel it: this caller created it, and did not ask to detach.
     #[doc(hidden)]
     pub fn cancels_on_interrupt(&self) -> bool {
-        self.ownership.as_ref().is_some_and(|ownership| !ownership.lifetime.detach_on_interrupt)
+        self.job.ownership.as_ref().is_some_and(|ownership| !ownership.lifetime.detach_on_interrupt)
     }
 
     /// The configured cluster that it runs on, else the kubeconfig context; `local` for this machine.
     pub fn cluster(&self) -> &str {
-        &self.job.cluster
+        &self.job.reference.cluster
     }
 
     /// Its status now.
     pub async fn status(&self) -> Result<JobStatus> {
-        Ok(self.service.report(&self.job).await?.status).inspect(|status| self.count(status))
-    }
-
-    pub(super) fn count(&self, status: &JobStatus) {
-        self.ownership.iter().flat_map(|ownership| &ownership.ticket).for_each(|ticket| ticket.see(status));
+        let status = self.job.connection.query.report(self.reference()).await?.status;
+        self.job.count(&status);
+        Ok(status)
     }
 
     /// The latest Kubernetes Events about the job and its pods, as lines for people.
     #[doc(hidden)]
     pub async fn recent_events(&self) -> Result<Vec<String>> {
-        self.service.recent_events(&self.status().await?).await
+        self.job.connection.query.recent_events(&self.status().await?).await
     }
 
     /// Its output, events and changes of state, each once and in order.
@@ -132,16 +107,16 @@ impl JobHandle {
     /// removed, as it is when its start timeout runs out.
     pub fn updates(&self, mut follow: Follow) -> Updates {
         follow.log_fraction = self.log_fraction(&follow);
-        Updates::start(self.clone(), follow)
+        Updates::start(self.job.clone(), follow)
     }
 
     fn log_fraction(&self, follow: &Follow) -> Option<f64> {
-        follow.log_fraction.or_else(|| self.ownership.as_ref()?.lifetime.log_fraction)
+        follow.log_fraction.or_else(|| self.job.ownership.as_ref()?.lifetime.log_fraction)
     }
 
     /// Its output from the first line to the last. A gap goes to the client's notices.
     pub fn lines(&self) -> impl Stream<Item = Result<OwnedLine>> + Send + Unpin + use<> {
-        let notices = self.notices.clone();
+        let notices = self.notices().clone();
         let lines = self.updates(Follow::default()).map_ok(move |update| match update {
             Update::Output(output) => output.lines().map(OwnedLine::from).collect(),
             Update::Gap(gap) => {
@@ -176,28 +151,30 @@ impl JobHandle {
         let mut follow = Box::new(follow);
         async move {
             let start = Instant::now();
-            let _place = self.await_activity(&follow).await;
+            let _permit = OptionFuture::from(self.wait_for_activity(&follow)).await;
             follow.waited = start.elapsed();
             Box::pin(self.follow_to_end(*follow, progress)).await
         }
     }
 
-    fn await_activity(&self, follow: &Follow) -> futures::future::BoxFuture<'_, Box<dyn Send>> {
-        if !follow.sinks.is_empty() {
-            return Box::pin(async { Box::new(()) as Box<dyn Send> });
-        }
+    /// The cheap wait that comes before following, if there can be one.
+    fn wait_for_activity(&self, follow: &Follow) -> Option<BoxFuture<'_, Option<WakePermit>>> {
+        // A sink is owed each event as it happens.
+        let idle_jobs = self.job.connection.idle_jobs.as_ref().filter(|_| follow.sinks.is_empty())?;
         let mut source = Source::default();
-        source.job = self.job.name.clone();
+        source.job = self.job.reference.name.clone();
         let with_logs =
             follow.logs != Logs::Skip && self.log_fraction(follow).is_none_or(|share| is_sampled(&source, share));
-        let to_start =
-            |owner: &Arc<Ownership>| Some(owner.lifetime.start_timeout?.saturating_sub(owner.since.elapsed()));
-        let patience = follow.timeout.into_iter().chain(self.ownership.as_ref().and_then(to_start)).min();
-        self.service.await_activity(&self.job, with_logs, patience)
+        let ownership = self.job.ownership.as_ref();
+        let time_to_start =
+            ownership.and_then(|owner| Some(owner.lifetime.start_timeout?.saturating_sub(owner.since.elapsed())));
+        let patience = follow.timeout.into_iter().chain(time_to_start).min();
+        Some(idle_jobs.wait_for_activity(self.reference(), with_logs, patience))
     }
 
     async fn follow_to_end(&self, follow: Follow, mut progress: impl FnMut(&JobStatus) + Send) -> Result<Outcome> {
-        let (mut updates, mut last_lines) = (self.updates(follow.present_only(false)), VecDeque::new());
+        let mut updates = self.updates(follow.present_only(false));
+        let mut last_lines = VecDeque::new();
         while let Some(update) = updates.try_next().await? {
             match update {
                 Update::Output(output) => {
@@ -205,7 +182,7 @@ impl JobHandle {
                     last_lines.extend(output.lines().skip(surplus).map(|line| line.text().into_owned()));
                     last_lines.drain(..last_lines.len().saturating_sub(LAST_LINES));
                 }
-                Update::Gap(gap) => self.notices.warn(gap.to_string()),
+                Update::Gap(gap) => self.notices().warn(gap.to_string()),
                 Update::Status(status) => progress(&status),
                 Update::Finished(status) => {
                     progress(&status);
@@ -214,24 +191,43 @@ impl JobHandle {
                 _ => {}
             }
         }
-        Err(self.lost_track())
+        Err(self.job.lost_track())
     }
 
-    pub(super) fn taken_over(self) -> Self {
-        let own = |lifetime| Arc::new(Ownership { lifetime, since: Instant::now(), ticket: None });
-        Self { ownership: Lifetime::of(&Default::default()).ok().map(own), ..self }
-    }
+    /// Waits for the job's command to end, copies what its `fetch` options name into `folder`, and lets
+    /// its pods go. It gives the paths that it wrote. Files that are there are an error unless `overwrite` is on.
+    pub async fn fetch(&self, folder: impl AsRef<Path>, overwrite: bool) -> Result<Vec<PathBuf>> {
+        let files = &self.job.connection.files;
+        let missing =
+            |cause: String| Error::new(ErrorKind::NotFound, format!("cannot fetch from job {}: {cause}", self.name()));
+        let Some(target) = FetchTarget::new(files.fetches(self.reference()).await?, folder.as_ref(), overwrite) else {
+            let error = missing("it has no outputs".into());
+            return Err(error.with_hint("only a job that was started with --fetch keeps any"));
+        };
+        let status = self.status().await?;
+        let indexes: Option<Vec<_>> = status.tasks.map(|_| last_attempts(&status).into_keys().flatten().collect());
+        target.check(indexes.as_deref()).map_err(|error| Error::from(error).with_kind(ErrorKind::Refused))?;
 
-    pub(super) fn without_first_status(self) -> Self {
-        Self { first_status: None, ..self }
+        let plan = TransferPlan { input_archive: None, fetch_target: Some(target) };
+        let transfers = TransferTask::start(files.clone(), self.reference().clone(), plan);
+        let outcome = self.wait_with(Follow::default().quietly(), |_| {}).await?;
+        let report = transfers.finish(&outcome.status).await;
+        if let Some(warning) = self.job.release(&outcome.status, true).await {
+            self.notices().warn(warning);
+        }
+        match report.problem() {
+            Some(problem) => Err(missing(problem)),
+            None if report.places.is_empty() => Err(missing(outcome.status.message.unwrap_or_default())),
+            None => Ok(report.places),
+        }
     }
 
     pub(crate) async fn begin_cancel(&self) -> Result<()> {
-        self.service.begin_stop(&self.job, &Verdict::cancelled()).await
+        self.job.connection.control.begin_stop(self.reference(), &Verdict::cancelled()).await
     }
 
     pub(crate) async fn raw_object(&self) -> Option<serde_json::Value> {
-        self.service.raw_object(&self.job).await
+        self.job.connection.raw_objects.as_ref()?.raw_object(self.reference()).await
     }
 
     /// The events and the end that the store has.
@@ -241,32 +237,29 @@ impl JobHandle {
             Note::Report(report) if report.status.state.is_final() => Some(Update::Finished(Box::new(report.status))),
             _ => None,
         };
-        self.service.recorded_notes(&self.job).into_iter().filter_map(update).collect()
-    }
-
-    pub(super) fn lost_track(&self) -> Error {
-        Error::new(ErrorKind::Unknown, format!("following job {} stopped before it ended", self.name()))
+        let Some(journal) = self.job.connection.store.existing_journal(self.uid()) else { return Vec::new() };
+        journal.reader().notes().into_iter().filter_map(update).collect()
     }
 
     /// Ends the job for good, keeps its record and output, and waits for its pods to go.
     /// A job that has ended is left as it is.
     pub async fn cancel(&self) -> Result<()> {
-        self.service.stop(&self.job, &Verdict::cancelled()).await
+        self.job.connection.control.stop(self.reference(), &Verdict::cancelled()).await
     }
 
     /// Removes the job with its pods. Its record and output stay in the store.
     pub async fn delete(&self) -> Result<()> {
-        self.service.delete(&self.job, false).await
+        self.job.connection.control.delete(self.reference(), false).await
     }
 
     /// Removes the job with its pods, its record and its output.
     pub async fn purge(&self) -> Result<()> {
-        self.service.delete(&self.job, true).await
+        self.job.connection.control.delete(self.reference(), true).await
     }
 }
 
 impl std::fmt::Debug for JobHandle {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("JobHandle").field(&self.job).finish()
+        formatter.debug_tuple("JobHandle").field(self.reference()).finish()
     }
 }

@@ -1,15 +1,15 @@
 //! Starts many jobs that share their options.
 
-use super::{Client, DryRun, JobHandle, Outcome};
-use crate::error::Result;
-use crate::plan::{Extras, call_back};
+use super::handle::JobHandle;
+use super::jobs::Client;
+use super::outcome::Outcome;
+use crate::error::{CallbackError, Result};
+use crate::model::DryRun;
+use crate::plan::{CallOptions, call_back};
 use serde_json::Value;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
 use towline_core::JobSpec;
-
-/// The error of a caller's own callback.
-pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
 
 struct LazyImage {
     find: Arc<dyn Fn() -> Result<String, CallbackError> + Send + Sync>,
@@ -23,13 +23,13 @@ pub struct Launcher {
     pub(crate) client: Client,
     fixed: JobSpec,
     image: Option<Arc<LazyImage>>,
-    extras: Extras,
+    call_options: CallOptions,
 }
 
 impl Launcher {
     /// A launcher whose jobs have the options of `fixed`, and start with its command.
     pub fn new(client: &Client, fixed: JobSpec) -> Self {
-        Self { client: client.clone(), fixed, image: None, extras: Extras::default() }
+        Self { client: client.clone(), fixed, image: None, call_options: CallOptions::default() }
     }
 
     /// Gets the image from `find`, once, when a job on a cluster first needs it. It may block.
@@ -44,18 +44,18 @@ impl Launcher {
         mut self,
         change: impl Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync + 'static,
     ) -> Self {
-        self.extras.transform = Some(Arc::new(change));
+        self.call_options.transform = Some(Arc::new(change));
         self
     }
 
     /// Runs the same calls on this machine.
     pub fn local(mut self, local: bool) -> Self {
-        self.extras.local = local;
+        self.call_options.local = local;
         self
     }
 
     async fn complete(&self, mut call: JobSpec) -> Result<JobSpec> {
-        let lazy = self.image.as_ref().filter(|_| call.image.is_none() && !self.extras.local);
+        let lazy = self.image.as_ref().filter(|_| call.image.is_none() && !self.call_options.local);
         if let Some(LazyImage { find, found }) = lazy.map(|lazy| &**lazy) {
             let find = find.clone();
             call.image = Some(found.get_or_try_init(|| call_back("image callback", move || find())).await?.clone());
@@ -66,7 +66,7 @@ impl Launcher {
 
     /// Starts a job. The options of `call` win, its lists add to the fixed ones, and its command follows the prefix.
     pub async fn submit(&self, call: JobSpec) -> Result<JobHandle> {
-        self.client.submit_with(self.complete(call).await?, self.extras.clone()).await
+        self.client.submit_with(self.complete(call).await?, self.call_options.clone()).await
     }
 
     /// Starts a job, and waits for its end.
@@ -76,7 +76,7 @@ impl Launcher {
 
     /// The objects that [`Self::submit`] would create, transformed.
     pub async fn dry_run(&self, call: JobSpec, dry_run: DryRun) -> Result<Vec<Value>> {
-        self.client.service.render(self.complete(call).await?, self.extras.clone(), dry_run).await
+        self.client.render(self.complete(call).await?, self.call_options.clone(), dry_run).await
     }
 }
 

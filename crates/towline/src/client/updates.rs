@@ -1,44 +1,29 @@
 //! The stream of a job's updates: its journal, narrowed to what the caller asked for.
 
 use super::filter::Filter;
-use super::service::Item;
+use super::follow::Follow;
+use super::job::Job;
 use super::watchdog::Watchdog;
-use super::{Follow, JobHandle};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::frame::Note;
+use crate::model::{FollowScope, Update};
+use crate::sinks::Sink;
+use crate::store::frame::{Entry, Note};
 use crate::task::{Task, until};
-use futures::{Stream, StreamExt};
+use futures::future::join_all;
+use futures::{Stream, TryStreamExt};
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use tokio::sync::mpsc;
-use towline_core::event::Event;
-use towline_core::output::{Gap, Output};
+use tokio::time::Instant;
 use towline_core::status::{JobStatus, Notice};
 use towline_core::syntax::duration;
-
-/// One thing that happened to a job.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Update {
-    /// Lines of output.
-    Output(Output),
-    /// Output may be missing here.
-    Gap(Gap),
-    /// The job or one of its pods changed its phase.
-    Event(Box<Event>),
-    /// The job's status changed, and it has not ended.
-    Status(Box<JobStatus>),
-    /// Something to tell the user, such as a retry.
-    Notice(Notice),
-    /// The job has ended, and all its output has come. Nothing follows.
-    Finished(Box<JobStatus>),
-}
 
 /// A [`Stream`] of a job's updates. The job is followed and stored while this lives, read or not.
 #[derive(Debug)]
 pub struct Updates {
     receiver: mpsc::Receiver<Result<Update>>,
-    _pump: Task,
+    _task: Task,
 }
 
 impl Stream for Updates {
@@ -49,102 +34,140 @@ impl Stream for Updates {
     }
 }
 
-impl Updates {
-    pub(super) fn from_pump<Pump: Future<Output = ()> + Send + 'static>(
-        pump: impl FnOnce(mpsc::Sender<Result<Update>>) -> Pump,
-    ) -> Self {
-        let (sender, receiver) = mpsc::channel(2);
-        Self { receiver, _pump: Task::spawn(pump(sender)) }
+/// The end that the task behind an [`Updates`] has.
+pub(super) struct UpdateSender(mpsc::Sender<Result<Update>>);
+
+impl UpdateSender {
+    async fn deliver(&self, item: Result<Update>) {
+        // It fails only once the stream has been dropped, which ends the sending task too.
+        self.0.send(item).await.ok();
     }
 
-    pub(super) fn start(handle: JobHandle, follow: Follow) -> Self {
-        Self::from_pump(|sender| async move {
-            let timeout = follow.timeout;
+    pub async fn send(&self, update: Update) {
+        self.deliver(Ok(update)).await;
+    }
+
+    pub async fn send_all(&self, updates: impl IntoIterator<Item = Update>) {
+        for update in updates {
+            self.send(update).await;
+        }
+    }
+
+    pub async fn fail(&self, error: Error) {
+        self.deliver(Err(error)).await;
+    }
+}
+
+impl Updates {
+    pub(super) fn from_task<Sending>(send: impl FnOnce(UpdateSender) -> Sending) -> Self
+    where
+        Sending: Future<Output = ()> + Send + 'static,
+    {
+        let (sender, receiver) = mpsc::channel(2);
+        Self { receiver, _task: Task::spawn(send(UpdateSender(sender))) }
+    }
+
+    pub(super) fn start(job: Job, follow: Follow) -> Self {
+        Self::from_task(|sender| async move {
+            let deadline = follow.timeout.map(|timeout| Instant::now() + timeout.saturating_sub(follow.waited));
             let ending = tokio::select! {
-                ending = pump(&handle, &follow, &sender) => ending,
-                () = until(timeout.map(|timeout| tokio::time::Instant::now() + timeout.saturating_sub(follow.waited))) => {
-                    let waited = duration::brief(timeout.unwrap_or_default());
-                    let message = format!("job {} has not ended after {waited}, and was left as it is", handle.name());
+                ending = send_updates(&job, &follow, &sender) => ending,
+                () = until(deadline) => {
+                    let waited = duration::brief(follow.timeout.unwrap_or_default());
+                    let message = format!("job {} has not ended after {waited}, and was left as it is", job.name());
                     Err(Error::new(ErrorKind::TimedOut, message))
                 }
             };
-            futures::future::join_all(follow.sinks.iter().map(crate::Sink::flush)).await;
-            if let Some(last) = ending.transpose() {
-                sender.send(last.map(|status| Update::Finished(Box::new(status)))).await.ok();
+            join_all(follow.sinks.iter().map(Sink::flush)).await;
+            match ending {
+                Ok(Some(status)) => sender.send(Update::Finished(Box::new(status))).await,
+                Ok(None) => {}
+                Err(error) => sender.fail(error).await,
             }
         })
     }
 }
 
-/// Sends the updates, and returns the job's final status if it has one.
-async fn pump(handle: &JobHandle, follow: &Follow, sender: &mpsc::Sender<Result<Update>>) -> Result<Option<JobStatus>> {
-    let mut items = handle.service.items(&handle.job, follow).await?;
-    let mut watchdog = Watchdog::new(handle, follow);
+/// Sends all updates but the last, and returns the job's final status if it has one.
+async fn send_updates(job: &Job, follow: &Follow, sender: &UpdateSender) -> Result<Option<JobStatus>> {
+    let journal = &job.connection.follow;
+    let mut entries = journal.entries(&job.reference, follow.scope()).await?;
+    let mut watchdog = Watchdog::new(job, follow);
     let mut filter = Filter::new(follow);
-    let (mut result, mut given_up) = (None, None);
+    let mut result = None;
+    let mut given_up = None;
     loop {
-        let item = tokio::select! {
-            item = items.next() => item,
-            verdict = watchdog.gives_up(), if given_up.is_none() => {
-                given_up = Some(verdict?);
+        let entry = tokio::select! {
+            entry = entries.try_next() => entry?,
+            status = watchdog.gives_up(), if given_up.is_none() => {
+                given_up = Some(status?);
                 // The job is not going to end, so a read up to the present takes the follower's place.
-                drop(items);
-                items = handle.service.items(&handle.job, &follow.clone().present_only(true)).await?;
+                drop(entries);
+                entries = journal.entries(&job.reference, FollowScope { to_end: false, ..follow.scope() }).await?;
                 filter.start_over();
                 continue;
             }
         };
-        let is_last = item.is_none();
-        let updates = match item.transpose()?.unwrap_or(Item::Note(Note::CaughtUp)) {
-            Item::Output(output) => filter.output(output).map(Update::Output).into_iter().collect(),
-            Item::Note(Note::CaughtUp) => filter.release_tail(),
-            Item::Note(Note::Gap(gap)) if filter.wants_gap(&gap) => vec![Update::Gap(gap)],
-            Item::Note(Note::Gap(_)) => Vec::new(),
-            Item::Note(_) if given_up.is_some() => Vec::new(),
-            Item::Note(Note::Event(event)) => {
+        match entry {
+            None => break,
+            Some(Entry::Output(output)) => sender.send_all(filter.output(output).map(Update::Output)).await,
+            Some(Entry::Note(Note::CaughtUp)) => sender.send_all(filter.release_tail()).await,
+            Some(Entry::Note(Note::Gap(gap))) => {
+                if filter.wants_gap(&gap) {
+                    sender.send(Update::Gap(gap)).await;
+                }
+            }
+            Some(Entry::Note(_)) if given_up.is_some() => {}
+            Some(Entry::Note(Note::Event(event))) => {
                 for sink in &follow.sinks {
                     sink.send(&event).await;
                 }
-                vec![Update::Event(event)]
+                sender.send(Update::Event(event)).await;
             }
-            Item::Note(Note::Notice(notice)) => vec![Update::Notice(notice)],
-            Item::Note(Note::Report(report)) => {
+            Some(Entry::Note(Note::Notice(notice))) => sender.send(Update::Notice(notice)).await,
+            Some(Entry::Note(Note::Report(report))) => {
                 watchdog.see(&report);
-                if report.status.state.is_final() {
-                    result = Some(report.status);
-                    continue;
+                match report.status.state.is_final() {
+                    true => result = Some(report.status),
+                    false => sender.send(Update::Status(Box::new(report.status))).await,
                 }
-                vec![Update::Status(Box::new(report.status))]
             }
-        };
-        for update in updates {
-            sender.send(Ok(update)).await.ok();
-        }
-        if is_last {
-            break;
         }
     }
-    for update in filter.close() {
-        sender.send(Ok(update)).await.ok();
+    sender.send_all(filter.release_tail()).await;
+    sender.send_all(filter.close()).await;
+
+    let mut ending = given_up.or(watchdog.settle(result).await);
+    if ending.is_none() && !follow.present_only {
+        // The frame with the outcome is damaged, and the index has it too.
+        let report = Box::pin(job.connection.query.report(&job.reference)).await;
+        ending = report.ok().map(|report| report.status).filter(|status| status.state.is_final());
     }
-    let Some(mut status) = given_up.or(watchdog.settle(result).await) else {
-        return if follow.present_only { Ok(None) } else { Err(handle.lost_track()) };
+    let Some(mut status) = ending else {
+        return if follow.present_only { Ok(None) } else { Err(job.lost_track()) };
     };
-    if let Some(courier) = &handle.courier {
-        let carried = courier.finish(&status).await;
-        carried.amend(&mut status);
-        if let Some(first) = carried.places.first() {
-            let here = std::env::current_dir().unwrap_or_default();
-            let more =
-                Some(carried.places.len() - 1).filter(|count| *count > 0).map(|count| format!(" and {count} more"));
-            let message = format!(
-                "fetched ./{}{}",
-                first.strip_prefix(here).unwrap_or(first).display(),
-                more.unwrap_or_default()
-            );
-            sender.send(Ok(Update::Notice(Notice::info(message.replacen(".//", "/", 1))))).await.ok();
-        }
+    let report = match &job.transfers {
+        Some(transfers) => Some(transfers.finish(&status).await),
+        None => None,
+    };
+    // Removing the job takes its logs, so someone who has not read them may do it only to their own job.
+    if !follow.present_only && (job.ownership.is_some() || follow.scope().reads_all_logs()) {
+        let warning = job.release(&status, report.is_some()).await;
+        status.warnings.extend(warning);
     }
-    handle.count(&status);
+    if let Some(report) = report {
+        report.amend(&mut status);
+        sender.send_all(fetched_notice(&report.places).map(Update::Notice)).await;
+    }
+    job.count(&status);
     Ok(Some(status))
+}
+
+fn fetched_notice(places: &[PathBuf]) -> Option<Notice> {
+    let (first, others) = places.split_first()?;
+    let here = std::env::current_dir().unwrap_or_default();
+    // Joining leaves a path that is not below the current folder absolute.
+    let shown = Path::new("./").join(first.strip_prefix(here).unwrap_or(first));
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    Some(Notice::info(format!("fetched {}{more}", shown.display())))
 }

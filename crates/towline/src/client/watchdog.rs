@@ -1,147 +1,95 @@
-//! Ends the wait for a job that will not end by itself.
+//! Ends the wait for a job that will not end by itself, when and how the core's watchdog says.
 
-use super::{Follow, JobHandle};
+use super::follow::Follow;
+use super::job::Job;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::until;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use std::time::Duration;
-use tokio::time::Instant;
-use towline_core::status::{JobStatus, Reason, Report, Standstill, Verdict};
-use towline_core::syntax::duration;
-
-/// A Secret may be made just after its Job, by Towline or by an operator.
-const CONFIG_GRACE: Duration = Duration::from_secs(8);
-const RECHECK: Duration = Duration::from_secs(2);
+use std::time::Instant;
+use towline_core::lifecycle::watchdog::{self, Alarm, Decision, StartTimeout};
+use towline_core::status::{JobStatus, Report, Verdict};
 
 enum Action {
     Recheck,
     /// The job was removed, with this verdict.
     Stopped(Verdict),
-    /// The job is not the caller's to remove.
+    /// The job stays, and the wait ends with this status.
     Leave(Box<JobStatus>),
 }
 
 pub struct Watchdog<'a> {
-    handle: &'a JobHandle,
+    job: &'a Job,
     is_on: bool,
-    stops_sidecars: bool,
-    start_deadline: Option<Instant>,
-    standstill_deadline: Option<Instant>,
+    rules: watchdog::Watchdog,
     acting: Option<BoxFuture<'a, Result<Action>>>,
-    verdict: Option<Verdict>,
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(handle: &'a JobHandle, follow: &Follow) -> Self {
-        let is_on = !follow.present_only;
-        let stops_sidecars =
-            follow.until_main_ends || handle.ownership.as_ref().is_some_and(|owner| owner.lifetime.stop_sidecars);
-        let start_deadline =
-            handle.ownership.as_ref().and_then(|owner| Some(owner.since + owner.lifetime.start_timeout?));
-        Self { handle, is_on, stops_sidecars, start_deadline, standstill_deadline: None, acting: None, verdict: None }
+    pub fn new(job: &'a Job, follow: &Follow) -> Self {
+        let owner = job.ownership.as_ref();
+        let stops_sidecars = follow.until_main_ends || owner.is_some_and(|owner| owner.lifetime.stop_sidecars);
+        let start_timeout = owner
+            .and_then(|owner| Some(StartTimeout { since: owner.since.into(), allowed: owner.lifetime.start_timeout? }));
+        let rules = watchdog::Watchdog::new(start_timeout, stops_sidecars);
+        Self { job, is_on: !follow.present_only, rules, acting: None }
     }
 
     pub fn see(&mut self, report: &Report) {
-        if report.status.started_at.is_some() || report.status.state.is_final() {
-            self.start_deadline = None;
-        }
-        self.standstill_deadline = standstill(report, self.stops_sidecars).map(|verdict| {
-            let grace = if verdict.reason == Some(Reason::MissingConfig) { CONFIG_GRACE } else { Duration::ZERO };
-            self.standstill_deadline.unwrap_or(Instant::now() + grace)
-        });
+        self.rules.see(report, Instant::now());
     }
 
     /// Completes when the caller should stop waiting. It may be dropped and called again at any point.
     pub async fn gives_up(&mut self) -> Result<JobStatus> {
         loop {
-            if self.acting.is_none() {
-                let deadline = self.start_deadline.into_iter().chain(self.standstill_deadline).min();
-                until(deadline.filter(|_| self.is_on && self.verdict.is_none())).await;
-                let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= Instant::now());
-                self.acting = Some(
-                    act(
-                        self.handle,
-                        self.stops_sidecars,
-                        is_due(self.start_deadline),
-                        is_due(self.standstill_deadline),
-                    )
-                    .boxed(),
-                );
-            }
-            let Some(acting) = &mut self.acting else { continue };
+            let Some(acting) = &mut self.acting else {
+                let wake = if self.is_on { self.rules.wake_at() } else { None };
+                until(wake.map(Into::into)).await;
+                self.acting = Some(act(self.job, self.rules.alarm(Instant::now())).boxed());
+                continue;
+            };
             let action = acting.await;
             self.acting = None;
             match action? {
                 Action::Leave(status) => return Ok(*status),
-                Action::Stopped(verdict) => self.verdict = Some(verdict),
-                Action::Recheck => {
-                    for deadline in [&mut self.start_deadline, &mut self.standstill_deadline].into_iter().flatten() {
-                        *deadline = (*deadline).max(Instant::now() + RECHECK);
-                    }
-                }
+                Action::Stopped(verdict) => self.rules.stopped(verdict),
+                Action::Recheck => self.rules.postpone(Instant::now()),
             }
         }
     }
 
-    /// Lets a removal finish. Without the right to patch, the cluster never learnt its reason.
+    /// Lets a removal finish, and gives the job's true final status.
     pub async fn settle(mut self, result: Option<JobStatus>) -> Option<JobStatus> {
+        // Following is over, so only a removal that took place still matters.
         if let Some(acting) = self.acting.take()
             && let Ok(Action::Stopped(verdict)) = acting.await
         {
-            self.verdict = Some(verdict);
+            self.rules.stopped(verdict);
         }
-        let mut status = result?;
-        if let Some(verdict) = self.verdict.filter(|_| status.reason == Some(Reason::Deleted)) {
-            verdict.write_to(&mut status);
-        }
-        Some(status)
+        Some(self.rules.settle(result?))
     }
 }
 
-fn standstill(report: &Report, stops_sidecars: bool) -> Option<&Verdict> {
-    match report.standstill.as_ref()? {
-        Standstill::CannotStart(verdict) => Some(verdict),
-        Standstill::HeldBySidecar(verdict) => stops_sidecars.then_some(verdict),
-    }
-}
-
-/// Looks again first, since the report that set the alarm may be a replayed one.
-async fn act(handle: &JobHandle, stops_sidecars: bool, start_is_due: bool, standstill_is_due: bool) -> Result<Action> {
-    let allowed =
-        duration::brief(handle.ownership.as_ref().and_then(|owner| owner.lifetime.start_timeout).unwrap_or_default());
-    let report = match handle.service.report(&handle.job).await {
+async fn act(job: &Job, alarm: Alarm) -> Result<Action> {
+    let report = match job.connection.query.report(&job.reference).await {
         Ok(report) => report,
-        Err(error) if start_is_due => {
-            let message =
-                format!("job {} was not seen to start within {allowed}, and it may still run: {error}", handle.name());
+        Err(error) => {
+            let Some(message) = alarm.decide_unseen(job.name(), &error.to_string()) else { return Ok(Action::Recheck) };
             return Err(Error::new(ErrorKind::TimedOut, message).with_hint("cancel it once the cluster answers"));
         }
-        Err(_) => return Ok(Action::Recheck),
     };
-    let status = &report.status;
-    let verdict = match standstill(&report, stops_sidecars).filter(|_| standstill_is_due) {
-        Some(verdict) => verdict.clone(),
-        None if start_is_due && status.started_at.is_none() && !status.state.is_final() => {
-            let cause = status.message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-            Verdict::failed(Reason::StartTimeout, format!("the job did not start within {allowed}{cause}"))
-                .hint("ask for less, or raise --start-timeout")
-        }
-        None => return Ok(Action::Recheck),
-    };
-    let mut status = report.status;
-    if let Some(courier) = &handle.courier {
+    let Decision::Stop(verdict) = alarm.decide(&report) else { return Ok(Action::Recheck) };
+    if let Some(transfers) = &job.transfers {
         // Stopping the job takes its outputs with it.
-        courier.finish(&status).await;
+        transfers.finish(&report.status).await;
     }
-    let left = match handle.ownership {
-        None => format!("the job was left as it is; end it with `towline cancel {}`", status.name),
-        Some(_) => match handle.service.stop(&handle.job, &verdict).await {
+    let mut removal_error = None;
+    if job.ownership.is_some() {
+        match job.connection.control.stop(&job.reference, &verdict).await {
             Ok(()) => return Ok(Action::Stopped(verdict)),
-            Err(error) => format!("the job could not be removed: {error}"),
-        },
-    };
-    verdict.write_to(&mut status);
-    status.warnings.push(left);
+            Err(error) => removal_error = Some(error.to_string()),
+        }
+    }
+    let status = watchdog::left_running(report.status, verdict, removal_error.as_deref());
     Ok(Action::Leave(Box::new(status)))
 }

@@ -4,8 +4,9 @@ mod task;
 
 pub use task::{KnownTask, Phase, Task, TaskEvent};
 
-use crate::client::{Follow, JobHandle, Launcher, Update};
-use crate::error::{Error, Result};
+use crate::client::{Follow, JobHandle, Launcher};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::Update;
 use crate::task::lock;
 use futures::{Stream, StreamExt};
 use serde_json::Value;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use task::Sequence;
 use tokio::sync::{mpsc, watch};
 use towline_core::JobSpec;
-use towline_core::status::State;
+use towline_core::status::{JobStatus, Reason, State, Verdict};
 
 /// How long a follower gets to tell a deletion that it saw from a job that is merely missing.
 const WATCH_LAG: Duration = Duration::from_secs(2);
@@ -62,7 +63,20 @@ struct Followed {
     wants_raw: bool,
 }
 
+/// The status of a task that its service has purged.
+fn purged(error: &Error) -> JobStatus {
+    let mut status = JobStatus::default();
+    Verdict::new(State::Lost, Reason::Vanished, error.to_string()).write_to(&mut status);
+    status
+}
+
 impl Followed {
+    async fn status(&self) -> Result<JobStatus> {
+        match self.job.status().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(purged(&error)),
+            status => status,
+        }
+    }
     async fn take(&self, update: &Update) {
         let _turn = self.turn.lock().await;
         let events = match update {
@@ -72,8 +86,11 @@ impl Followed {
         };
         let raw = if self.wants_raw && !events.is_empty() { self.job.raw_object().await } else { None };
         let mut sender = lock(&self.events);
-        for event in events {
-            sender.iter().for_each(|sender| drop(sender.send(TaskEvent { raw: raw.clone(), ..event.clone() })));
+        if let Some(sender) = &*sender {
+            for event in events {
+                // A scheduler that has dropped its stream wants no more events.
+                sender.send(TaskEvent { raw: raw.clone(), ..event }).ok();
+            }
         }
         if matches!(update, Update::Finished(_)) {
             *sender = None;
@@ -87,8 +104,11 @@ impl Followed {
             while let Some(update) = updates.next().await {
                 match update {
                     Ok(update) => self.take(&update).await,
+                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                        self.take(&Update::Finished(Box::new(purged(&error)))).await;
+                    }
                     Err(error) => {
-                        self.job.notices.warn(format!("{error}; trying again"));
+                        self.job.notices().warn(format!("{error}; trying again"));
                         tokio::time::sleep(RETRY_PAUSE).await;
                     }
                 }
@@ -119,9 +139,14 @@ impl Executor {
         let known = std::mem::take(&mut options.known);
         let executor = Self { launcher, options, tasks: Mutex::default(), events: Mutex::new(Some(sender)) };
         for task in known {
-            executor.adopt(executor.launcher.client.owned(task::job_of(&task.id)?), task)?;
+            executor.adopt(executor.handle_of(&task)?, task)?;
         }
         Ok((executor, futures::stream::poll_fn(move |context| receiver.poll_recv(context))))
+    }
+
+    fn handle_of(&self, task: &KnownTask) -> Result<JobHandle> {
+        let client = &self.launcher.client;
+        Ok(client.owned(task::job_of(&task.id, client.uses_service())?))
     }
 
     fn sender(&self) -> Result<mpsc::UnboundedSender<TaskEvent>> {
@@ -132,7 +157,8 @@ impl Executor {
         let mut tasks = lock(&self.tasks);
         let events = Mutex::new(Some(self.sender()?));
         let (followed, _) = tasks.entry(task.id.clone()).or_insert_with(|| {
-            let (sequence, wants_raw) = (Mutex::new(Sequence::new(task)), self.options.raw_objects);
+            let sequence = Mutex::new(Sequence::new(task));
+            let wants_raw = self.options.raw_objects;
             let followed = Arc::new(Followed {
                 job,
                 sequence,
@@ -152,8 +178,8 @@ impl Executor {
     pub async fn run(&self, spec: JobSpec, metadata: Value) -> Result<String> {
         self.sender()?;
         let job = self.launcher.submit(spec).await?;
-        let id = task::id_of(&job.job);
-        let job = if job.is_new() { job } else { self.launcher.client.owned(job.job) };
+        let id = task::id_of(job.reference());
+        let job = if job.is_new() { job } else { self.launcher.client.owned(job.reference().clone()) };
         self.adopt(job, KnownTask::new(&id, metadata)).map(|_| id)
     }
 
@@ -161,7 +187,7 @@ impl Executor {
     /// Its `killed` event comes once its pods have stopped.
     pub async fn kill(&self, id: &str) -> Result<bool> {
         let Some(followed) = lock(&self.tasks).get(id).map(|(followed, _)| followed.clone()) else { return Ok(false) };
-        if *followed.has_ended.borrow() || followed.job.status().await?.state.is_final() {
+        if *followed.has_ended.borrow() || followed.status().await?.state.is_final() {
             return Ok(false);
         }
         followed.job.begin_cancel().await.map(|()| true)
@@ -170,9 +196,10 @@ impl Executor {
     /// Asks the cluster about a task, and follows it if it is new here. One that has ended gets its
     /// final event, and one that is confirmed missing is `lost` for good.
     pub async fn reconcile(&self, task: KnownTask) -> Result<Task> {
-        let followed = self.adopt(self.launcher.client.owned(task::job_of(&task.id)?), task)?;
-        let status = followed.job.status().await?;
+        let followed = self.adopt(self.handle_of(&task)?, task)?;
+        let status = followed.status().await?;
         if status.state == State::Lost {
+            // If the follower has seen nothing better by then, `lost` stands.
             tokio::time::timeout(WATCH_LAG, followed.has_ended.subscribe().wait_for(|has_ended| *has_ended)).await.ok();
         }
         if status.state.is_final() {
@@ -200,11 +227,11 @@ impl Executor {
     pub async fn stop(&self) {
         lock(&self.events).take();
         let tasks: Vec<_> =
-            lock(&self.tasks).values_mut().map(|(followed, pump)| (followed.clone(), pump.take())).collect();
-        for (followed, pump) in tasks {
-            // A pump must not be ended between working out an event and sending it.
+            lock(&self.tasks).values_mut().map(|(followed, follower)| (followed.clone(), follower.take())).collect();
+        for (followed, follower) in tasks {
+            // A follower must not be ended between working out an event and sending it.
             let turn = followed.turn.lock().await;
-            drop((pump, turn));
+            drop((follower, turn));
             let recorded = if *followed.has_ended.borrow() { Vec::new() } else { followed.job.recorded_updates() };
             for update in recorded {
                 followed.take(&update).await;

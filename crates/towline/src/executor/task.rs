@@ -101,10 +101,11 @@ pub struct TaskEvent {
 
 /// An id holds all that is needed to find the job again.
 pub(super) fn id_of(job: &JobRef) -> String {
-    format!("{}/{}/{}/{}@{}", job.kind.to_string().to_lowercase(), job.namespace, job.name, job.uid, job.cluster)
+    format!("{}/{}/{}/{}@{}", job.kind.to_string().to_lowercase(), job.namespace, job.name, job.id(), job.cluster)
 }
 
-pub(super) fn job_of(id: &str) -> Result<JobRef> {
+/// The job of a task that was started directly, or with `uses_service`, through a service.
+pub(super) fn job_of(id: &str, uses_service: bool) -> Result<JobRef> {
     let (path, cluster) = id.split_once('@').unwrap_or_default();
     match path.split('/').collect::<Vec<_>>()[..] {
         [kind @ ("job" | "pod"), namespace, name, uid]
@@ -117,7 +118,8 @@ pub(super) fn job_of(id: &str) -> Result<JobRef> {
                 namespace: namespace.into(),
                 kind,
                 name: name.into(),
-                uid: uid.into(),
+                uid: if uses_service { String::new() } else { uid.into() },
+                service_id: uses_service.then(|| uid.into()),
             })
         }
         _ => Err(Error::invalid(format!("{} is not a task's id", towline_core::quoted(id)))),
@@ -171,7 +173,10 @@ impl Sequence {
             Phase::Running => !has_run && self.handled.is_some_and(|handled| handled != Phase::Pending),
             _ => self.handled.take_if(|handled| *handled == phase).is_some(),
         };
-        events.extend(Some(self.event(phase, time)).filter(|_| !is_handled));
+        let event = self.event(phase, time);
+        if !is_handled {
+            events.push(event);
+        }
         events
     }
 
@@ -198,14 +203,17 @@ impl Sequence {
         let mut events = self.enter(Phase::Pending, status.created_at.unwrap_or(finished));
         let missed_start =
             status.started_at.filter(|_| self.task.history.iter().all(|(phase, _)| *phase != Phase::Running));
-        events.extend(missed_start.into_iter().flat_map(|started| self.enter(Phase::Running, started)));
+        if let Some(started) = missed_start {
+            events.extend(self.enter(Phase::Running, started));
+        }
         let phase = match status.state {
             State::Succeeded => Phase::Succeeded,
             State::Cancelled => Phase::Killed,
             State::Lost => Phase::Lost,
             _ => Phase::Failed,
         };
-        let (succeeded, message) = (Some(phase == Phase::Succeeded), status.message.clone());
+        let succeeded = Some(phase == Phase::Succeeded);
+        let message = status.message.clone();
         events.push(TaskEvent {
             is_final: true,
             succeeded,

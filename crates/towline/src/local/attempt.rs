@@ -1,110 +1,120 @@
-//! One child process, in a process group of its own, with its output as a container's would be.
+//! Runs one attempt of a local job's task, and tells the supervisor what it does.
 
-use crate::files::plain;
-use crate::recorder::BATCH_BYTES;
+use super::config::LocalJobConfig;
+use super::orphans;
+use super::process::{Process, start_error};
+use crate::backend::BATCH_BYTES;
+use crate::files::root_cause;
+use crate::task::until;
 use jiff::Timestamp;
-use rustix::process::{Pid, Signal, kill_process_group};
-use std::ffi::OsStr;
-use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitStatus, Stdio};
-use tokio::net::unix::pipe::Receiver;
-use tokio::process::{Child, Command};
-use towline_core::cursor::framing::LONGEST_PIECE;
+use rustix::process::Signal;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, MissedTickBehavior};
 use towline_core::output::Records;
+use towline_core::view::Ending;
+
+/// How often output is stored, and a request to stop looked for.
+pub const TICK: Duration = Duration::from_millis(25);
+
+pub enum AttemptEvent {
+    Started,
+    Lines(Records),
+    Ended {
+        ending: Ending,
+        /// Whether its own deadline ended it.
+        timed_out: bool,
+    },
+}
 
 pub struct Attempt {
-    child: Child,
-    group: Option<Pid>,
-    /// Stdout and stderr share it, so that their order is kept. None once all writers have closed it.
-    output: Option<Receiver>,
-    unfinished: Vec<u8>,
-    pub lines: Records,
-}
-
-/// Why a command did not start, in the words of a container runtime, so that one diagnosis serves both.
-pub fn start_error(program: &str, error: &io::Error) -> String {
-    format!("exec: \"{program}\": {}", plain(error))
-}
-
-/// The exit code, as a shell or a container gives it.
-fn code_of(status: ExitStatus) -> i32 {
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
+    pub config: Arc<LocalJobConfig>,
+    pub index: Option<u32>,
+    pub events: mpsc::Sender<(Option<u32>, AttemptEvent)>,
+    pub is_stopping: watch::Receiver<bool>,
 }
 
 impl Attempt {
-    pub fn start(command: &[String], folder: &OsStr, variables: &[(String, String)]) -> io::Result<Self> {
-        let (program, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
-        let (reader, writer) = io::pipe()?;
-        let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).env("PWD", std::path::absolute(folder)?);
-        command.envs(variables.iter().map(|(name, value)| (name, value)));
-        let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0).spawn()?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Self {
-            child,
-            group,
-            output: Some(Receiver::from_owned_fd(reader.into())?),
-            unfinished: Vec::new(),
-            lines: Records::default(),
-        })
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        if let Some(group) = self.group {
-            kill_process_group(group, signal).ok();
+    pub async fn run(mut self) {
+        let (mut ending, timed_out) = match self.start().await {
+            Ok(process) => {
+                let started = Some(Timestamp::now());
+                self.tell(AttemptEvent::Started).await;
+                let (code, timed_out) = self.watch(process).await;
+                (Ending { code, started, ..Ending::default() }, timed_out)
+            }
+            Err(message) => (Ending { code: 128, reason: "StartError".into(), message, ..Ending::default() }, false),
+        };
+        ending.finished = Some(Timestamp::now());
+        if let Some(workspace) = &self.config.workspace {
+            workspace.finish_task(self.index);
         }
+        self.tell(AttemptEvent::Ended { ending, timed_out }).await;
     }
 
-    /// Waits for more output, or for the exit code. It may be dropped and called again at any point.
-    pub async fn progress(&mut self) -> Option<i32> {
-        let readable = async {
-            match &self.output {
-                Some(output) => output.readable().await,
-                None => std::future::pending().await,
+    async fn tell(&self, event: AttemptEvent) {
+        // It fails only once the execution is gone, which ends this task too.
+        self.events.send((self.index, event)).await.ok();
+    }
+
+    async fn start(&self) -> Result<Process, String> {
+        let config = self.config.clone();
+        let index = self.index;
+        let folder = match config.workspace.clone() {
+            None => config.folder.clone(),
+            Some(workspace) => {
+                let preparing = tokio::task::spawn_blocking(move || workspace.prepare(index, &config.fetches));
+                let prepared = preparing.await.map_err(std::io::Error::other).flatten();
+                prepared.map_err(|error| format!("its files cannot be put in place: {}", root_cause(&error)))?.into()
             }
         };
-        let status = tokio::select! {
-            status = self.child.wait() => status,
-            _ = readable => {
-                self.read(|output, buffer| output.try_read(buffer), BATCH_BYTES);
-                return None;
-            }
-        };
-        // As in a container, the rest of its processes end with the first.
-        self.signal(Signal::KILL);
-        self.group = None;
-        self.read(|output, buffer| Ok(rustix::io::read(output, buffer)?), 16 * BATCH_BYTES);
-        if !self.unfinished.is_empty() {
-            self.lines.push(Timestamp::now(), &std::mem::take(&mut self.unfinished));
+        let LocalJobConfig { command, variables, items, .. } = &*self.config;
+        let mut variables = variables.clone();
+        if let Some(index) = index {
+            variables.push(("TOWLINE_INDEX".to_owned(), index.to_string()));
+            let fields = items.iter().flat_map(|items| items.variables(index));
+            variables.extend(fields.map(|(name, value)| (name.clone(), value.clone())));
         }
-        Some(status.map_or(towline_core::status::exit::NO_CODE, code_of))
+        let started = Process::start(command, &folder, &variables);
+        let process = started.map_err(|error| start_error(&self.config.shown_program, &error))?;
+        if let (Some(file), Some(leader)) = (&self.config.pid_file, process.leader()) {
+            orphans::note(file.as_ref(), leader, self.config.grace);
+        }
+        Ok(process)
     }
 
-    fn read(&mut self, read: impl Fn(&Receiver, &mut [u8]) -> io::Result<usize>, at_most: usize) {
-        let mut buffer = [0; 16 << 10];
-        let enough = self.lines.0.len() + at_most;
-        while let Some(output) = self.output.as_ref().filter(|_| self.lines.0.len() < enough) {
-            let chunk = match read(output, &mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                Ok(0) | Err(_) => return self.output = None,
-                Ok(length) => &buffer[..length],
-            };
-            let now = Timestamp::now();
-            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-                self.unfinished.extend_from_slice(piece);
-                if piece.ends_with(b"\n") || self.unfinished.len() >= LONGEST_PIECE {
-                    self.lines.push(now, &self.unfinished);
-                    self.unfinished.clear();
+    async fn watch(&mut self, mut process: Process) -> (i32, bool) {
+        let mut tick = tokio::time::interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let deadline = self.config.task_deadline.map(|seconds| Instant::now() + Duration::from_secs(seconds));
+        let mut kill_at = None;
+        let mut was_told = false;
+        let mut timed_out = false;
+        loop {
+            let (code, is_due) = tokio::select! {
+                code = process.progress() => (code, false),
+                _ = tick.tick() => (None, true),
+                () = until(kill_at) => {
+                    process.signal(Signal::KILL);
+                    kill_at = None;
+                    continue;
                 }
+            };
+            if !process.lines.0.is_empty() && (is_due || code.is_some() || process.lines.0.len() >= BATCH_BYTES) {
+                self.tell(AttemptEvent::Lines(std::mem::take(&mut process.lines))).await;
+            }
+            if let Some(code) = code {
+                return (code, timed_out);
+            }
+            let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+            if !was_told && (is_late || *self.is_stopping.borrow()) {
+                process.signal(Signal::TERM);
+                process.signal(Signal::CONT);
+                kill_at = Some(Instant::now() + Duration::from_secs(self.config.grace));
+                was_told = true;
+                timed_out = is_late;
             }
         }
-    }
-}
-
-impl Drop for Attempt {
-    /// With its supervisor gone, nothing could report on it or stop it.
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
     }
 }

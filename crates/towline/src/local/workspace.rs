@@ -2,13 +2,17 @@
 
 use crate::error::{Error, Result};
 use crate::files::{plain, root_cause};
-use crate::transfer::{Collection, Landing, Trust, unpack};
+use crate::store::Store;
+use crate::transfer::{FetchTarget, OutputCollector, Trust, unpack};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use towline_core::JobOptions;
+use towline_core::render::helpers::WORKDIR;
 use towline_core::status::Attempt;
-use towline_core::syntax::route::{Fetch, JobPath, below};
+use towline_core::syntax::paths::{Fetch, JobPath, below};
 
 const ARCHIVE: &str = "files.tar.gz";
 
@@ -23,12 +27,36 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// A job that sends or fetches files works in a folder of its own, as it would in a pod.
+    /// That is in the store, unless the store has no room for `size` bytes or had none when the job started.
+    pub fn of(options: &JobOptions, uid: &str, store: &Store, size: Option<u64>) -> Option<Self> {
+        if options.send.is_empty() && options.fetch.is_empty() {
+            return None;
+        }
+        let elsewhere = std::env::temp_dir().join(format!("towline-{uid}"));
+        let is_in_store = match size {
+            Some(size) => store.folder() == Some(&store.scratch_for(size)),
+            None => store.folder().is_some() && !elsewhere.exists(),
+        };
+        let folder = if is_in_store { store.journal_path(uid, "files") } else { elsewhere };
+        let workdir = options.workdir.clone().unwrap_or(WORKDIR.to_owned());
+        Some(Self { folder: folder.into(), workdir, keeps_outputs: !options.fetch.is_empty() })
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         Path::new(&self.folder).join(name)
     }
 
     fn task(&self, index: Option<u32>) -> PathBuf {
         self.path(&index.map_or("job".to_owned(), |index| index.to_string()))
+    }
+
+    /// The folder loses its name first, so that what a kill leaves of it is never fetched as if it were whole.
+    fn remove_task(&self, index: Option<u32>) {
+        let task = self.task(index);
+        let discarded = task.with_extension("discarded");
+        tidy(std::fs::remove_dir_all(&discarded));
+        tidy(std::fs::rename(&task, &discarded).and_then(|()| std::fs::remove_dir_all(&discarded)));
     }
 
     /// The place of a job's path. One outside the working folder is this machine's own.
@@ -49,14 +77,18 @@ impl Workspace {
     }
 
     pub fn create(&self, mut archive: Option<impl io::Read>) -> io::Result<()> {
-        std::fs::create_dir_all(&self.folder)?;
-        archive.iter_mut().try_for_each(|archive| io::copy(archive, &mut File::create(self.path(ARCHIVE))?).map(drop))
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        if let Some(archive) = &mut archive {
+            io::copy(archive, &mut File::create(self.path(ARCHIVE))?)?;
+        }
+        Ok(())
     }
 
     /// Gives an attempt a fresh folder with the files that were sent. It blocks.
     pub fn prepare(&self, index: Option<u32>, fetches: &[Fetch]) -> io::Result<PathBuf> {
-        let (task, workdir) = (self.task(index), self.task(index).join("rel"));
-        std::fs::remove_dir_all(&task).ok();
+        let task = self.task(index);
+        let workdir = self.task(index).join("rel");
+        self.remove_task(index);
         // What is sent to the working folder by its absolute path lands in the same place.
         let absolute = task.join(format!("abs{}", self.workdir.trim_end_matches('/')));
         std::fs::create_dir_all(&workdir)?;
@@ -72,41 +104,54 @@ impl Workspace {
 
     pub fn finish_task(&self, index: Option<u32>) {
         if !self.keeps_outputs {
-            std::fs::remove_dir_all(self.task(index)).ok();
+            self.remove_task(index);
         }
     }
 
     pub fn finish_job(&self) {
-        std::fs::remove_file(self.path(ARCHIVE)).ok();
-        std::fs::remove_dir(&self.folder).ok();
+        tidy(std::fs::remove_file(self.path(ARCHIVE)));
+        tidy(std::fs::remove_dir(&self.folder));
     }
 
     /// Copies an attempt's outputs as they would come from a pod, and then clears its folder. It blocks.
-    pub fn collect(&self, attempt: &Attempt, landing: &Landing, collection: &mut Collection) {
+    pub fn collect(&self, attempt: &Attempt, fetch_target: &FetchTarget, collection: &mut OutputCollector) {
         if !self.task(attempt.index).exists() {
-            return;
+            // A fetch that was killed may have left some of it.
+            return self.finish_fetch(attempt.index);
         }
         let mut is_safe = true;
         let fetch = |wanted: &Fetch| {
-            let (source, path) = (self.locate(attempt.index, &wanted.path), &wanted.path.text);
-            source.metadata().map_err(|_| format!("it wrote no {path} to fetch"))?;
+            let source = self.locate(attempt.index, &wanted.path);
+            let path = &wanted.path.text;
+            let source = source.canonicalize().map_err(|_| format!("it wrote no {path} to fetch"))?;
             let (reader, writer) = io::pipe().map_err(|error| plain(&error))?;
             let copied = std::thread::scope(|scope| {
                 let packing = scope.spawn(|| write_archive(&source, writer));
                 let mut reader = io::BufReader::new(reader);
-                let staged = landing.stage(wanted, attempt.index, &mut reader);
+                let staged = fetch_target.stage(wanted, attempt.index, &mut reader);
                 io::copy(&mut reader, &mut io::sink())?;
                 packing.join().unwrap_or_else(|_| Err(io::Error::other("packing stopped"))).and(staged)
             });
             is_safe &= copied.is_ok();
             copied.map_err(|error| format!("{path} cannot be fetched: {}", root_cause(&error)))
         };
-        let outputs = landing.fetches.iter().map(fetch).collect();
+        let outputs = fetch_target.fetches.iter().map(fetch).collect();
         collection.add(attempt.index, &attempt.pod, outputs, true);
         if is_safe {
-            std::fs::remove_dir_all(self.task(attempt.index)).ok();
-            std::fs::remove_dir(&self.folder).ok();
+            self.finish_fetch(attempt.index);
         }
+    }
+
+    fn finish_fetch(&self, index: Option<u32>) {
+        self.remove_task(index);
+        tidy(std::fs::remove_dir(&self.folder));
+    }
+}
+
+/// Takes the result of a removal. What is not there needs none, and what stays is pruned with the job.
+fn tidy(removed: io::Result<()>) {
+    if let Err(error) = removed {
+        tracing::debug!("part of a workspace was not removed: {error}");
     }
 }
 

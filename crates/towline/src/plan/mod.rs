@@ -1,27 +1,32 @@
 //! A job description with everything read that it takes from this machine.
 
-mod cargo;
+mod job_files;
 mod manifests;
+mod rerun;
 mod variables;
 
-use crate::client::CallbackError;
-use crate::error::{Error, Result};
+pub use rerun::stored_options;
+
+use crate::error::{CallbackError, Error, Result};
 use crate::settings::Settings;
-use crate::task::unique_id;
-use crate::transfer::Parcel;
+use crate::task::{blocking, unique_id};
+use crate::transfer::InputArchive;
 use serde_json::Value;
 use std::sync::{Arc, LazyLock};
-use towline_core::JobSpec;
-use towline_core::cargo::Cargo;
+use towline_core::job_files::JobFiles;
 use towline_core::manifest::bundle::Bundle;
-use towline_core::manifest::{Document, copy, is_workload, meta};
+use towline_core::manifest::{Document, copy, helm};
+use towline_core::object::{is_workload, meta};
+use towline_core::option::Property;
+use towline_core::redaction::Values;
 use towline_core::render::{Context, Lifetime};
-use towline_core::spec::overlay;
+use towline_core::spec::{overlay, select};
+use towline_core::status::Reason;
 use towline_core::syntax::items::Items;
+use towline_core::syntax::names;
+use towline_core::{JobOptions, JobSpec};
 
 static RUNNER: LazyLock<String> = LazyLock::new(unique_id);
-/// Hiding shorter values would garble messages, and hide nothing of worth.
-const SHORTEST_HIDDEN: usize = 4;
 
 /// What marks the jobs that this process builds.
 pub fn runner() -> &'static str {
@@ -30,13 +35,29 @@ pub fn runner() -> &'static str {
 
 pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync;
 
-/// What a launcher adds to a job description.
+/// How a job is submitted, beyond what its description says.
 #[derive(Clone, Default)]
-pub struct Extras {
+pub struct CallOptions {
     pub transform: Option<Arc<Transform>>,
     pub local: bool,
     /// Whether the submitter leaves at once, and so can move no files.
     pub is_detached: bool,
+    /// Whether manifests that have no job, or several, are refused.
+    pub wants_one_job: bool,
+    /// Once notified, the submission gives up unless it may have created something.
+    pub interrupt: Arc<tokio::sync::Notify>,
+}
+
+impl CallOptions {
+    /// Awaits a step that creates nothing, and so may be left at any time.
+    pub async fn unless_interrupted<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            result = step => result,
+            () = self.interrupt.notified() => {
+                Err(Error::refused(Reason::Cancelled, "the job was not created, since the command was interrupted"))
+            }
+        }
+    }
 }
 
 /// Runs a caller's callback where it may block.
@@ -50,9 +71,11 @@ pub async fn call_back<T: Send + 'static>(
 
 #[derive(Clone)]
 pub struct Plan {
-    pub extras: Extras,
-    /// The options that shape the job.
+    pub call: CallOptions,
+    /// The options as they were written, to store or send. Change them only through [`Self::edit_spec`].
     pub spec: JobSpec,
+    /// The same, parsed.
+    pub options: JobOptions,
     pub context: Context,
     pub lifetime: Lifetime,
     pub creates_namespace: bool,
@@ -61,14 +84,29 @@ pub struct Plan {
     /// The tasks of `--each`.
     pub items: Option<Arc<Items>>,
     /// The files of `--send`.
-    pub parcel: Option<Parcel>,
+    pub input_archive: Option<InputArchive>,
     pub patches: Vec<Document>,
     namespace_was_named: bool,
 }
 
 impl Plan {
+    /// [`Self::new`] for a caller's own description, whose files may be pipes that keep it waiting.
+    pub async fn read(spec: JobSpec, call: CallOptions, settings: &Settings) -> Result<Self> {
+        let has_manifests = spec.from.is_some() || !spec.filename.is_empty();
+        if has_manifests && spec.registry.is_some() && spec.image.is_none() {
+            let message =
+                "--registry does not change the images that a manifest names, only --image and Towline's helpers";
+            settings.notices.warn_once("registry", message);
+        }
+        if spec.filename.is_empty() && spec.patch.is_empty() && spec.env_file.is_empty() {
+            return Self::new(spec, call, settings);
+        }
+        let settings = settings.clone();
+        *blocking(move || Box::new(Self::new(spec, call, &settings))).await
+    }
+
     /// Reads the files and variables, once. [`Self::place`] then says where the job goes.
-    pub fn new(spec: JobSpec, extras: Extras, settings: &Settings) -> Result<Self> {
+    pub fn new(spec: JobSpec, call: CallOptions, settings: &Settings) -> Result<Self> {
         if spec.from.is_some() && !spec.filename.is_empty() {
             return Err(Error::invalid("--from and --filename both say what to run").with_hint("pass one of them"));
         }
@@ -80,43 +118,65 @@ impl Plan {
             return Err(Error::invalid("--failed chooses among the tasks of an earlier array")
                 .with_hint("use `towline rerun NAME --failed`"));
         }
-        let mut with_defaults = overlay(settings.job_defaults.clone(), spec.clone());
-        if spec.from.is_some() {
-            with_defaults.sidecars.get_or_insert_with(|| "stop".to_owned());
-        }
-        // Defaults never alter a manifest. The registry only completes an image that the caller names.
+        // Defaults never alter what a manifest says.
         let is_built = spec.from.is_none() && spec.filename.is_empty();
         let lower = if is_built { &settings.job_defaults } else { &settings.chosen_options };
         // Each layer is read by itself, so that a caller's env file wins over a default's value.
         let variables = [variables::read_variables(lower)?, variables::read_variables(&spec)?].concat();
         let mut spec = overlay(lower.clone(), spec);
-        spec.hold = with_defaults.hold.clone();
-        spec.registry = with_defaults.registry.clone();
+        let defaults = select(&settings.job_defaults, |option| option.has(Property::AlwaysDefaulted));
+        // These two only complete what the caller names: an image, and something to fetch.
+        spec.registry = spec.registry.or(defaults.registry.clone());
+        spec.hold = spec.hold.or(defaults.hold.clone());
+        let options = JobOptions::parse(&spec)?;
+        let defaults = JobOptions::parse(&defaults)?;
+        let helper_image = settings.text("helper_image").unwrap_or_default();
+        let helper_image = names::helper_image(&helper_image, spec.registry.as_deref());
         let context = Context {
             submission: unique_id(),
             runner: runner().to_owned(),
             variables,
             secrets: variables::read_secrets(&spec)?,
             namespace_variable: settings.text("namespace_variable"),
-            cargo: Cargo {
-                helper_image: settings.text("helper_image").unwrap_or_default(),
+            files: JobFiles {
+                helper_image: helper_image.map_err(|error| error.within("helper-image"))?,
                 send_timeout: settings.timeouts.send.as_secs().max(1),
-                ..Cargo::default()
+                ..JobFiles::default()
             },
             ..Context::default()
         };
-        Ok(Self {
-            lifetime: Lifetime::of(&with_defaults)?,
-            creates_namespace: with_defaults.create_namespace == Some(true),
-            documents: (!is_built).then(|| manifests::read(&spec.filename, &spec)).transpose()?,
-            patches: manifests::read(&spec.patch, &spec)?,
+        let mut plan = Self {
+            lifetime: Lifetime::of(&options, &defaults),
+            creates_namespace: options.create_namespace.or(defaults.create_namespace) == Some(true),
+            documents: (!is_built).then(|| manifests::read(&options.filename, &options.set)).transpose()?,
+            patches: manifests::read(&options.patch, &options.set)?,
+            options,
             namespace_was_named: settings.is_flag("namespace"),
             items: None,
-            parcel: None,
+            input_archive: None,
             spec,
-            extras,
+            call,
             context,
-        })
+        };
+        plan.keep_values_out_of_name()?;
+        Ok(plan)
+    }
+
+    /// A job with no image is named after its program, which may be a secret that was typed there by mistake.
+    pub fn keep_values_out_of_name(&mut self) -> Result<()> {
+        let JobOptions { image, prefix, key, command, .. } = &self.options;
+        let is_named_after_program = image.is_none() && prefix.is_none() && key.is_none() && self.documents.is_none();
+        if is_named_after_program && command.first().is_some_and(|program| self.values().occur_in(program)) {
+            self.edit_spec(|spec| spec.prefix = Some("job".to_owned()))?;
+        }
+        Ok(())
+    }
+
+    /// Changes the options, as copying a job does.
+    pub fn edit_spec(&mut self, edit: impl FnOnce(&mut JobSpec)) -> Result<()> {
+        edit(&mut self.spec);
+        self.options = JobOptions::parse(&self.spec)?;
+        Ok(())
     }
 
     pub fn place(&mut self, namespace: &str, settings: &Settings) {
@@ -124,33 +184,45 @@ impl Plan {
         self.context.pod_labels = settings.identity_labels(namespace);
     }
 
+    /// Refuses, before anything is created, manifests with another number of jobs than the caller can take.
+    pub fn check_job_count(&self) -> Result<()> {
+        let documents = helm::without_undoing_hooks(self.documents.as_deref().unwrap_or_default(), &mut Vec::new());
+        let jobs = documents.iter().filter(|document| is_workload(&document.object));
+        if self.call.wants_one_job && !self.spec.filename.is_empty() && jobs.count() != 1 {
+            return Err(Error::invalid("the manifests must have exactly one Job or Pod")
+                .with_hint("use `apply` for any other number"));
+        }
+        Ok(())
+    }
+
     /// The objects to create.
     pub fn bundle(&self) -> Result<Bundle> {
         Ok(match &self.documents {
             Some(documents) => {
-                Bundle::of(documents.clone(), &self.spec, &self.context, &self.patches, self.namespace_was_named)?
+                Bundle::of(documents, &self.options, &self.context, &self.patches, self.namespace_was_named)?
             }
-            None => Bundle::built(&self.spec, &self.context, &self.patches)?,
+            None => Bundle::built(&self.options, &self.context, &self.patches)?,
         })
     }
 
     /// Passes each job through the transform hook, which cannot take away what marks it as this submission's.
     pub async fn transformed(&self, mut bundle: Bundle) -> Result<Bundle> {
-        let Some(transform) = &self.extras.transform else { return Ok(bundle) };
+        let Some(transform) = &self.call.transform else { return Ok(bundle) };
         for workload in &mut bundle.workloads {
-            let (transform, mut object) = (transform.clone(), workload.document.object.take());
+            let transform = transform.clone();
+            let mut object = workload.document.object.take();
             let mut object = call_back("transform hook", move || transform(&mut object).map(|()| object)).await?;
             if !is_workload(&object) || ["name", "namespace"].iter().any(|field| meta(&object, field).is_empty()) {
                 return Err(Error::invalid("the transform hook must leave a Job or Pod with a name and a namespace"));
             }
-            towline_core::render::mark(&mut object, &self.spec, &self.context);
+            towline_core::render::mark(&mut object, &self.options, &self.context);
             workload.document.object = object;
         }
         Ok(bundle)
     }
 
     /// The values of the variables and Secrets that the submission carries.
-    pub fn values(&self) -> Vec<String> {
+    pub fn values(&self) -> Values {
         let own = self.context.variables.iter().chain(&self.context.secrets).map(|(_, value)| value.clone());
         let in_object = |Document { object, .. }: &Document| {
             let data = ["data", "stringData"]
@@ -165,12 +237,18 @@ impl Plan {
 
     /// Takes those values out of an error, in case the server quoted one.
     pub fn redact(&self, error: Error) -> Error {
-        let hide = |message: String, value: String| {
-            let quoted = serde_json::json!(value.replace('$', "$$")).to_string();
-            message.replace(&format!("value: {quoted}"), "value: \"…\"").replace(&format!("\":{quoted}"), "\":\"…\"")
-        };
-        error.map_message(|message| {
-            self.values().into_iter().filter(|value| value.len() >= SHORTEST_HIDDEN).fold(message, hide)
-        })
+        error.map_message(|message| self.values().hide_in(&message))
+    }
+}
+
+/// Leaves the values out of the Secrets of a dry run.
+pub fn hide_secrets(objects: &mut [Value]) {
+    for secret in objects.iter_mut().filter(|object| object["kind"] == "Secret") {
+        for field in ["data", "stringData"] {
+            let Some(values) = secret.get_mut(field).and_then(Value::as_object_mut) else { continue };
+            for value in values.values_mut() {
+                *value = "(hidden)".into();
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the sources of settings, and stacks them.
 
-use super::Settings;
-use super::layer::{self, Entry, File};
+use super::source::{self, Entry, File};
+use super::values::{Settings, base_folder};
 use crate::error::Result;
 use crate::notices::{Listener, Notices, TransferListener};
 use std::os::unix::fs::MetadataExt;
@@ -62,29 +62,23 @@ impl SettingsBuilder {
             .map(|folder| folder.join("config.toml"))
             .filter(|path| path.exists());
         let sources = [user.map(|path| (path, Scope::User)), project_file(&notices).map(|path| (path, Scope::Project))];
-        let files = sources.iter().flatten().map(|(path, trust)| layer::from_file(path, *trust));
+        let files = sources.iter().flatten().map(|(path, trust)| source::from_file(path, *trust));
         let files: Vec<File> = files.collect::<Result<_, _>>()?;
-        let environment = layer::from_environment()?;
+        let environment = source::from_environment()?;
 
         let mut entries: Vec<Entry> = files.iter().flat_map(|file| file.entries.clone()).collect();
         let standing = entries.iter().chain(&environment).filter(|entry| entry.definition.field == "profile");
-        let standing: Vec<String> = standing.flat_map(|entry| super::texts(&entry.value)).collect();
+        let standing: Vec<String> = standing.flat_map(|entry| source::texts(&entry.value)).collect();
         entries.extend(profiles(&files, &standing)?);
         entries.extend(environment);
         let explicit_from = entries.len();
         entries.extend(profiles(&files, &self.profiles)?);
         for (key, text) in &self.overrides {
-            entries.push(layer::from_text(key, text, format!("--{key}"))?);
+            entries.push(source::from_text(key, text, format!("--{key}"))?);
         }
         let clusters = files.into_iter().flat_map(|file| file.clusters).collect();
         Settings::from_entries(entries, explicit_from, clusters, notices, self.supervisor)
     }
-}
-
-/// Towline's folder under an XDG base folder.
-pub fn base_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
-    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("towline"))
 }
 
 fn project_file(notices: &Notices) -> Option<PathBuf> {
@@ -118,5 +112,12 @@ fn profiles(files: &[File], names: &[String]) -> Result<Vec<Entry>, InputError> 
     match entries.iter().find(|entry| entry.definition.field == "profile") {
         Some(entry) => Err(InputError::new("a profile cannot name other profiles").within(&entry.origin)),
         None => Ok(entries),
+    }
+}
+
+impl Settings {
+    /// Starts settings that flags or code may add to.
+    pub fn builder() -> SettingsBuilder {
+        SettingsBuilder::default()
     }
 }

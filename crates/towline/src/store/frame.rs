@@ -4,6 +4,7 @@
 //! numbers. The meta is JSON, and the body is the lines' records under zstd. A frame counts once it is
 //! whole, so output and cursor are committed together, with no lock for a stopped writer to hold.
 
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,6 +17,8 @@ use towline_core::output::{Gap, Output, Records, Source};
 use towline_core::status::{Notice, Report};
 
 pub const HEADER: usize = 12;
+/// How the meta of every frame starts.
+pub const META_START: &[u8] = b"{\"output\":";
 /// Far above any real frame, so that a damaged length is not taken for one.
 const LARGEST: usize = 256 << 20;
 const FAST_COMPRESSION: i32 = -1;
@@ -41,7 +44,14 @@ pub enum Note {
     CaughtUp,
 }
 
-/// Gaps come before its output, and the other notes after it.
+/// One thing that a journal tells its consumer.
+#[derive(Debug)]
+pub enum Entry {
+    Output(Output),
+    Note(Note),
+}
+
+/// What is written to a journal at one time.
 #[derive(Debug, Default)]
 pub struct Frame {
     pub output: Vec<Output>,
@@ -59,7 +69,8 @@ struct Meta<S, N, V> {
 
 /// The length of the frame that starts with `header`, if that can be one.
 pub fn length(header: &[u8; HEADER]) -> Option<usize> {
-    let (meta, body) = (number(header, 0), number(header, 1));
+    let meta = number(header, 0);
+    let body = number(header, 1);
     Some(HEADER + meta + body).filter(|length| meta > 0 && *length <= LARGEST)
 }
 
@@ -71,16 +82,35 @@ fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a frame of the journal is damaged")
 }
 
+/// Whether `bytes` are a header and exactly what its checksum covers.
+pub fn is_intact(bytes: &[u8]) -> bool {
+    bytes.split_first_chunk().is_some_and(|(header, rest)| crc32fast::hash(rest) as usize == number(header, 2))
+}
+
 fn parts(bytes: &[u8]) -> io::Result<(&[u8], &[u8])> {
-    let (header, rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
-    rest.split_at_checked(number(header, 0))
-        .filter(|_| crc32fast::hash(rest) as usize == number(header, 2))
-        .ok_or_else(damaged)
+    let (header, rest) = bytes.split_first_chunk().filter(|_| is_intact(bytes)).ok_or_else(damaged)?;
+    rest.split_at_checked(number(header, 0)).ok_or_else(damaged)
 }
 
 impl Frame {
     pub fn is_empty(&self) -> bool {
         self.output.is_empty() && self.notes.is_empty() && self.saved.is_empty()
+    }
+
+    /// The times of its lines and events.
+    pub fn times(&self) -> impl Iterator<Item = Timestamp> {
+        let of_events = self.notes.iter().filter_map(|note| match note {
+            Note::Event(event) => Some(event.time),
+            _ => None,
+        });
+        self.output.iter().flat_map(Output::lines).map(|line| line.time()).chain(of_events)
+    }
+
+    /// Its entries in their order. A gap is found at the line that ends it, so gaps come before the output.
+    pub fn into_entries(self) -> impl Iterator<Item = Entry> {
+        let (gaps, notes): (Vec<_>, Vec<_>) = self.notes.into_iter().partition(|note| matches!(note, Note::Gap(_)));
+        let output = self.output.into_iter().map(Entry::Output);
+        gaps.into_iter().map(Entry::Note).chain(output).chain(notes.into_iter().map(Entry::Note))
     }
 
     pub fn encode(&self) -> io::Result<Vec<u8>> {

@@ -1,42 +1,56 @@
 //! Events that wait for their sink.
 
-use super::{Store, describe};
+use super::Store;
 use crate::error::Result;
 
 /// One event that a sink has yet to take.
 #[derive(Debug, Clone)]
-pub struct Letter {
+pub struct PendingEvent {
     pub job: String,
     pub id: String,
     pub body: String,
 }
 
+impl PendingEvent {
+    /// None if the columns are damaged.
+    fn decode(job: Vec<u8>, id: Vec<u8>, body: Vec<u8>) -> Option<Self> {
+        let [job, id, body] = [job, id, body].map(|bytes| String::from_utf8(bytes).ok());
+        let pending = Self { job: job?, id: id?, body: body? };
+        let event: serde_json::Value = serde_json::from_str(&pending.body).ok()?;
+        // Prefect takes its events in a list.
+        (event.get(0).unwrap_or(&event)["id"] == pending.id).then_some(pending)
+    }
+}
+
 impl Store {
-    async fn outbox(&self, statement: &'static str, values: &[&str]) -> Result<Vec<Letter>> {
-        self.require()?;
-        let Some(index) = &self.index else { return Ok(Vec::new()) };
-        let query = values.iter().fold(sqlx::query_as(statement), |query, value| query.bind(*value));
-        let rows: Vec<(String, String, String)> =
-            query.fetch_all(&mut *index.lock().await).await.map_err(|error| self.error(&describe(&error)))?;
-        Ok(rows.into_iter().map(|(job, id, body)| Letter { job, id, body }).collect())
-    }
-
-    pub async fn post(&self, sink: &str, letter: &Letter) -> Result<()> {
+    pub async fn queue_event(&self, sink: &str, pending: &PendingEvent) -> Result<()> {
         let statement = "INSERT OR IGNORE INTO outbox (sink, job, id, body, posted) VALUES (?, ?, ?, ?, unixepoch())";
-        self.outbox(statement, &[sink, &letter.job, &letter.id, &letter.body]).await.map(drop)
+        self.write(|| sqlx::query_as(statement).bind(sink).bind(&pending.job).bind(&pending.id).bind(&pending.body))
+            .await
     }
 
-    /// A sink's letters, oldest first.
-    pub async fn letters(&self, sink: &str) -> Result<Vec<Letter>> {
-        self.outbox("SELECT job, id, body FROM outbox WHERE sink = ? ORDER BY position", &[sink]).await
+    /// A sink's events, oldest first. A damaged one is left where it is, and holds up no other.
+    pub async fn pending_events(&self, sink: &str) -> Result<Vec<PendingEvent>> {
+        self.require()?;
+        let statement = "SELECT CAST(job AS BLOB), CAST(id AS BLOB), CAST(body AS BLOB) FROM outbox
+            WHERE sink = ? ORDER BY position";
+        let rows: Vec<(Vec<u8>, Vec<u8>, Vec<u8>)> = self.read(|| sqlx::query_as(statement).bind(sink)).await?;
+        let count = rows.len();
+        let events: Vec<_> =
+            rows.into_iter().filter_map(|(job, id, body)| PendingEvent::decode(job, id, body)).collect();
+        if events.len() < count {
+            let damaged = count - events.len();
+            self.notices.warn_once("outbox", format!("{damaged} of the stored events are damaged, and are not sent"));
+        }
+        Ok(events)
     }
 
     pub async fn mark_delivered(&self, sink: &str, id: &str) -> Result<()> {
-        self.outbox("DELETE FROM outbox WHERE sink = ? AND id = ?", &[sink, id]).await.map(drop)
+        self.write(|| sqlx::query_as("DELETE FROM outbox WHERE sink = ? AND id = ?").bind(sink).bind(id)).await
     }
 
-    pub(super) async fn drop_old_letters(&self) -> Result<()> {
-        let age = self.retention.age.as_secs().to_string();
-        self.outbox("DELETE FROM outbox WHERE posted < unixepoch() - CAST(? AS INTEGER)", &[&age]).await.map(drop)
+    pub(super) async fn drop_old_events(&self) -> Result<()> {
+        let age = i64::try_from(self.retention.age.as_secs()).unwrap_or(i64::MAX);
+        self.write(|| sqlx::query_as("DELETE FROM outbox WHERE posted < unixepoch() - ?").bind(age)).await
     }
 }

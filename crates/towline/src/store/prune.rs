@@ -1,7 +1,7 @@
 //! Keeps the store within its age and size.
 
+use super::Store;
 use super::journal::Journal;
-use super::{Store, describe};
 use crate::error::Result;
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -56,7 +56,10 @@ pub struct Pruned {
 impl Store {
     /// Removes the oldest jobs, but never one that a process is storing.
     pub async fn prune(&self, options: &PruneOptions) -> Result<Pruned> {
-        self.require()?;
+        if !self.is_full {
+            self.require()?;
+        }
+        let mut left_in_index = Vec::new();
         let mut jobs: Vec<_> = self.ages_and_sizes().await?.into_iter().collect();
         jobs.sort_by_key(|(_, (used, _))| *used);
         let mut pruned = Pruned {
@@ -74,32 +77,57 @@ impl Store {
                 continue;
             }
             if !options.dry_run {
-                self.purge(&uid).await?;
+                // On a full disk the index cannot be changed until some files have gone.
+                if self.remove_row(&uid).await.is_err() {
+                    left_in_index.push(uid.clone());
+                }
+                self.remove_files(&uid)?;
             }
-            (pruned.removed, pruned.freed_bytes) = (pruned.removed + 1, pruned.freed_bytes + size);
-            (pruned.kept, pruned.kept_bytes) = (pruned.kept - 1, pruned.kept_bytes - size);
+            pruned.removed += 1;
+            pruned.freed_bytes += size;
+            pruned.kept -= 1;
+            pruned.kept_bytes -= size;
         }
         if !options.dry_run {
-            self.drop_old_letters().await?;
+            self.tidy_index(&left_in_index).await?;
         }
         Ok(pruned)
     }
 
+    /// Removes these jobs, and the events that are too old.
+    async fn tidy_index(&self, uids: &[String]) -> Result<()> {
+        let reopened;
+        let mut store = self;
+        if self.is_full {
+            reopened = Box::pin(Self::open(Some(self.folder.clone()), self.retention, self.notices.clone())).await;
+            store = &reopened;
+        }
+        for uid in uids {
+            store.remove_row(uid).await?;
+        }
+        store.drop_old_events().await
+    }
+
     /// When each job was last used, and its journal's size. A crash can leave either half by itself.
     async fn ages_and_sizes(&self) -> Result<HashMap<String, (SystemTime, u64)>> {
-        let Some(index) = &self.index else { return Ok(HashMap::new()) };
-        let rows = sqlx::query_as("SELECT uid, updated_ms FROM jobs").fetch_all(&mut *index.lock().await).await;
-        let rows: Vec<(String, i64)> = rows.map_err(|error| self.error(&describe(&error)))?;
+        let rows: Vec<(String, i64)> = match self.read(|| sqlx::query_as("SELECT uid, updated_ms FROM jobs")).await {
+            Err(_) if self.is_full => Vec::new(),
+            rows => rows?,
+        };
         let time = |milliseconds: i64| SystemTime::UNIX_EPOCH + Duration::from_millis(milliseconds.unsigned_abs());
         let mut jobs: HashMap<_, _> = rows.into_iter().map(|(uid, updated)| (uid, (time(updated), 0))).collect();
         for entry in std::fs::read_dir(self.folder.join("journals")).into_iter().flatten().flatten() {
             let name = entry.file_name();
-            let (Some(uid), Ok(file)) = (name.to_str().and_then(|name| name.strip_suffix(".log")), entry.metadata())
+            let (Some((uid, extension)), Ok(file)) =
+                (name.to_str().and_then(|name| name.rsplit_once('.')), entry.metadata())
             else {
                 continue;
             };
             let (used, size) = jobs.entry(uid.to_owned()).or_insert((SystemTime::UNIX_EPOCH, 0));
-            (*used, *size) = (file.modified().map_or(*used, |modified| modified.max(*used)), file.len());
+            *used = file.modified().map_or(*used, |modified| modified.max(*used));
+            if extension == "log" {
+                *size = file.len();
+            }
         }
         Ok(jobs)
     }
@@ -111,7 +139,8 @@ impl Store {
         if since.is_some_and(|since| since < AUTOMATIC_INTERVAL) && written < self.retention.bytes / 100 {
             return;
         }
-        if let Ok(turn) = super::take_turn(&marker, Duration::ZERO).await {
+        if let Ok(turn) = super::lock_file(&marker, Duration::ZERO).await {
+            // If the time is not noted, the next job prunes again.
             turn.set_modified(SystemTime::now()).ok();
             if let Err(error) = self.prune(&PruneOptions::default()).await {
                 tracing::debug!("pruning failed: {error}");

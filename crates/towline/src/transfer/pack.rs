@@ -1,7 +1,7 @@
 //! Packs the files of `--send`.
 
-use super::Stage;
 use crate::files::{plain, unreadable};
+use crate::model::Stage;
 use crate::notices::Notices;
 use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
@@ -11,8 +11,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use towline_core::InputError;
-use towline_core::cargo::{LARGEST_INLINE, Sent};
-use towline_core::syntax::route::{self, JobPath};
+use towline_core::job_files::{ArchiveInfo, LARGEST_INLINE};
+use towline_core::syntax::paths::{self, JobPath};
 
 /// Left out wherever they are met, unless they are what is named.
 const PRIVATE: [&str; 2] = [".git", ".env"];
@@ -22,14 +22,16 @@ const SAMPLE: usize = 64 << 10;
 
 /// A gzipped tar in a file that has no name, and so goes with the process.
 #[derive(Clone)]
-pub struct Parcel {
+pub struct InputArchive {
     file: Arc<File>,
     pub size: u64,
+    /// The size of its files, where it was packed here.
+    pub unpacked_size: u64,
 }
 
-impl Parcel {
+impl InputArchive {
     pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { size: file.metadata()?.len(), file: Arc::new(file) })
+        Ok(Self { size: file.metadata()?.len(), unpacked_size: 0, file: Arc::new(file) })
     }
 
     pub fn read(&self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
@@ -63,7 +65,7 @@ fn destination(source: &Path, given: Option<&str>, is_folder: bool) -> Result<Jo
         name.unwrap_or_default().to_string_lossy().into_owned()
     };
     let place = match given.map(JobPath::parse).transpose()? {
-        Some(folder) if folder.is_folder && !is_folder => {
+        Some(folder) if (folder.is_folder || folder.text == "/tmp") && !is_folder => {
             JobPath::parse(&format!("{}/{}", given.unwrap_or("."), last_part()))
         }
         Some(place) => Ok(place),
@@ -76,7 +78,7 @@ fn destination(source: &Path, given: Option<&str>, is_folder: bool) -> Result<Jo
 }
 
 fn list(text: &str, entries: &mut Vec<Entry>, notices: &Notices) -> Result<JobPath, InputError> {
-    let (source, given) = route::split(text)?;
+    let (source, given) = paths::split(text)?;
     let metadata = std::fs::metadata(source).map_err(|error| unreadable(error).within(source))?;
     if !metadata.is_file() && !metadata.is_dir() {
         return Err(InputError::new("it is neither a file nor a folder").within(source));
@@ -85,7 +87,9 @@ fn list(text: &str, entries: &mut Vec<Entry>, notices: &Notices) -> Result<JobPa
     let root = Path::new(if place.is_relative() { "rel" } else { "abs" }).join(place.text.trim_start_matches('/'));
     let is_folder = metadata.is_dir();
     // The working folder itself keeps its own mode, which lets any user write there.
-    entries.extend((!place.text.is_empty()).then(|| Entry { source: source.into(), name: root.clone(), metadata }));
+    if !place.text.is_empty() {
+        entries.push(Entry { source: source.into(), name: root.clone(), metadata });
+    }
     let mut walk = ignore::WalkBuilder::new(source);
     walk.hidden(false).ignore(false).git_global(false).require_git(false).sort_by_file_name(Ord::cmp);
     // What a folder's own repository ignores counts, and a stray file above it does not.
@@ -149,7 +153,8 @@ fn append(archive: &mut tar::Builder<impl io::Write>, entry: &Entry, seen: &mut 
 /// Models and datasets are often compressed already, and trying again would take most of the time.
 fn level_for_much(entries: &[Entry], total: u64) -> Compression {
     let is_dense = |entry: &&Entry| {
-        let (mut sample, mut packer) = (vec![0; SAMPLE], GzEncoder::new(Vec::new(), Compression::fast()));
+        let mut sample = vec![0; SAMPLE];
+        let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
         let read = File::open(&entry.source).and_then(|file| file.read_exact_at(&mut sample, entry.metadata.len() / 2));
         let packed = read.and_then(|()| packer.write_all(&sample)).and_then(|()| packer.finish());
         packed.is_ok_and(|packed| packed.len() > SAMPLE * 9 / 10)
@@ -184,26 +189,28 @@ pub fn too_large_for_a_secret() -> InputError {
     .hint("use `towline run` or a service, or send less")
 }
 
-/// Packs what `sends` name into a file in `scratch`. It blocks, and with `for_a_secret` gives up as soon as
-/// they cannot fit in one.
+/// Packs what `sends` name into a file, in the folder that `scratch_for` gives for its greatest size. It blocks,
+/// and with `for_a_secret` gives up as soon as they cannot fit in one.
 pub fn pack(
     sends: &[String],
-    scratch: &Path,
+    scratch_for: impl FnOnce(u64) -> PathBuf,
     for_a_secret: bool,
     notices: &Notices,
-) -> Result<(Sent, Parcel), InputError> {
+) -> Result<(ArchiveInfo, InputArchive), InputError> {
     let mut entries = Vec::new();
     let paths = sends.iter().map(|text| list(text, &mut entries, notices)).collect::<Result<_, _>>()?;
     let total = entries.iter().filter(|entry| entry.metadata.is_file()).map(|entry| entry.metadata.len()).sum();
+    let room = if for_a_secret { LARGEST_INLINE } else { u64::MAX };
+    let scratch = &scratch_for(room.min(total));
     let no_room = |error: io::Error| match error.kind() {
         io::ErrorKind::WriteZero if for_a_secret => too_large_for_a_secret(),
         _ => InputError::new(format!("cannot pack in {}: {}", scratch.display(), plain(&error))),
     };
     let level = if total > COMPRESSED_WELL { level_for_much(&entries, total) } else { Compression::default() };
-    let room = if for_a_secret { LARGEST_INLINE } else { u64::MAX };
     let file = BufWriter::with_capacity(64 << 10, Bounded(tempfile::tempfile_in(scratch).map_err(no_room)?, room));
     let mut archive = tar::Builder::new(GzEncoder::new(file, level));
-    let (mut digest, mut meter) = (Sha256::new(), notices.meter(Stage::Packing, Some(total)));
+    let mut digest = Sha256::new();
+    let mut meter = notices.meter(Stage::Packing, Some(total));
     for entry in &entries {
         let link = entry.source.read_link().ok();
         digest.update(format!("{:?} {:o} {link:?}\n", entry.name, entry.metadata.mode()));
@@ -217,6 +224,14 @@ pub fn pack(
         })?;
     }
     let file = archive.into_inner().and_then(GzEncoder::finish).and_then(|file| Ok(file.into_inner()?.0));
-    let parcel = file.and_then(Parcel::new).map_err(no_room)?;
-    Ok((Sent { paths, size: parcel.size, digest: crate::files::hex(&digest.finalize()[..16]), inline: None }, parcel))
+    let input_archive = InputArchive { unpacked_size: total, ..file.and_then(InputArchive::new).map_err(no_room)? };
+    Ok((
+        ArchiveInfo {
+            paths,
+            size: input_archive.size,
+            digest: crate::files::hex(&digest.finalize()[..16]),
+            inline: None,
+        },
+        input_archive,
+    ))
 }

@@ -1,10 +1,15 @@
 //! Unpacks an archive without ever writing outside the folder that it is given.
 
 use std::collections::HashSet;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+/// From this size on, a file is searched for holes.
+const LARGE_FILE: u64 = 1 << 20;
+const BLOCK: usize = 64 << 10;
 
 /// Whose archive it is.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,15 +32,40 @@ fn stays_inside(link: &Path, target: &Path) -> bool {
     climbs + 2 <= link.components().count() && parts[climbs..].iter().all(|part| matches!(part, Component::Normal(_)))
 }
 
+/// A new file, if its folder is there and lies within `folder`. The tar crate deals with all other cases.
+fn create_within(folder: &Path, path: &Path) -> Option<File> {
+    let parent = folder.join(path).parent()?.canonicalize().ok()?;
+    parent.starts_with(folder.canonicalize().ok()?).then(|| File::create_new(folder.join(path)).ok())?
+}
+
+/// Leaves out the blocks of zeros, so that a sparse file, whose holes an archive fills, takes no more room here.
+fn copy_with_holes<Source: Read>(entry: &mut tar::Entry<'_, Source>, file: &mut File) -> io::Result<()> {
+    static ZEROS: [u8; BLOCK] = [0; BLOCK];
+    let mut block = vec![0; BLOCK];
+    let size = entry.size();
+    for offset in (0..size).step_by(BLOCK) {
+        let block = &mut block[..(size - offset).min(BLOCK as u64) as usize];
+        entry.read_exact(block)?;
+        if *block != ZEROS[..block.len()] {
+            file.write_all_at(block, offset)?;
+        }
+    }
+    file.set_len(size)
+}
+
 /// Unpacks into `folder`, which must be new, and gives the names of the entries that it left out.
 pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<PathBuf>> {
-    let (mut links, mut left_out) = (HashSet::new(), Vec::new());
+    let mut links = HashSet::new();
+    let mut left_out = Vec::new();
     // In a pod folders are open to all, which must not carry over to a machine that others use.
-    let (mut archive, mask) = (tar::Archive::new(source), if trust == Trust::Foreign { 0o022 } else { 0 });
+    let mut archive = tar::Archive::new(source);
+    let mask = if trust == Trust::Foreign { 0o022 } else { 0 };
     archive.set_mask(mask);
     for entry in archive.entries()? {
         let mut entry = entry?;
-        let (name, kind, target) = (entry.path()?.into_owned(), entry.header().entry_type(), entry.link_name()?);
+        let name = entry.path()?.into_owned();
+        let kind = entry.header().entry_type();
+        let target = entry.link_name()?;
         let avoids_links = |path: &PathBuf| !path.ancestors().any(|part| links.contains(part));
         let path = plain_parts(&name).filter(avoids_links).filter(|path| match &target {
             Some(target) if kind.is_symlink() => trust == Trust::Own || stays_inside(path, target),
@@ -46,7 +76,15 @@ pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<
             left_out.push(name);
             continue;
         };
-        entry.unpack_in(folder)?;
+        let large_file = if kind.is_file() && entry.size() >= LARGE_FILE { create_within(folder, &path) } else { None };
+        match large_file {
+            Some(mut file) => {
+                copy_with_holes(&mut entry, &mut file)?;
+                file.set_permissions(Permissions::from_mode(entry.header().mode()? & 0o777 & !mask))?;
+                file.set_modified(UNIX_EPOCH + Duration::from_secs(entry.header().mtime()?.min(u32::MAX.into())))?;
+            }
+            None => drop(entry.unpack_in(folder)?),
+        }
         if kind.is_dir() {
             // A folder that its owner cannot write could be neither filled nor cleared away.
             std::fs::set_permissions(
@@ -68,7 +106,8 @@ mod tests {
     #[test]
     fn no_entry_writes_or_points_outside_the_folder() {
         let home = tempfile::tempdir().unwrap();
-        let (folder, outside) = (home.path().join("stage"), home.path().join("outside"));
+        let folder = home.path().join("stage");
+        let outside = home.path().join("outside");
         std::fs::create_dir(&folder).unwrap();
         std::fs::write(&outside, "kept").unwrap();
         let absolute = outside.to_str().unwrap();

@@ -1,5 +1,5 @@
 # Argument: how many seconds to stay once the command has ended and nobody is fetching.
-trap 'exit 0' TERM
+trap 'exit 0' TERM INT QUIT
 cd /.towline && { [ -p bell ] || mkfifo bell; } && exec 3<>bell || exit 1
 idle=0
 until [ -e released ] || [ $idle -ge "$1" ]; do

@@ -1,14 +1,20 @@
 //! Where sent and fetched paths are mounted, in the main container and in the helpers.
 
-use crate::render::json::{list, put};
-use crate::syntax::route::{Fetch, JobPath, below};
+use crate::json::{list, put};
+use crate::limits::check_count;
+use crate::syntax::paths::{Fetch, JobPath, below};
 use crate::{InputError, quoted};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 pub const VOLUME: &str = "towline-files";
+pub const SECRET_VOLUME: &str = "towline-cargo";
 /// The working folder of a job that names none and has a relative path.
 pub const WORKDIR: &str = "/work";
+const MOST_SENT: usize = 10_000;
+const MOST_FETCHED: usize = 1000;
+/// Linux takes no longer one.
+const LONGEST_PATH: usize = 4096;
 
 pub struct Layout {
     workdir: String,
@@ -29,6 +35,15 @@ fn shared_mount(path: &str, at: &str) -> Value {
     json!({"name": VOLUME, "mountPath": at, "subPath": format!("root{path}").trim_end_matches('/')})
 }
 
+/// Those of `paths` that lie in no other, sorted.
+fn outermost(mut paths: Vec<String>) -> Vec<String> {
+    // In this order, all that lies in a folder follows it directly.
+    paths.sort_by(|one, other| one.split('/').cmp(other.split('/')));
+    paths.dedup_by(|path, earlier| below(path, earlier).is_some());
+    paths.sort();
+    paths
+}
+
 impl Layout {
     pub fn of<'a>(
         main: &Value,
@@ -38,32 +53,32 @@ impl Layout {
         let own_mounts = main["volumeMounts"].as_array().map_or(&[][..], Vec::as_slice);
         let named = main["workingDir"].as_str();
         let workdir = named.unwrap_or(WORKDIR).to_owned();
+        check_count(sent.clone().count(), MOST_SENT, "paths to --send")?;
+        check_count(fetches.len(), MOST_FETCHED, "paths to --fetch")?;
+        let lengths = sent.clone().chain(fetches.iter().map(|fetch| &fetch.path)).map(|path| path.text.len());
+        check_count(lengths.fold(workdir.len(), usize::max), LONGEST_PATH, "bytes in a path")?;
+
         let gives_workdir =
             named.is_none() && sent.clone().chain(fetches.iter().map(|fetch| &fetch.path)).any(JobPath::is_relative);
         let mut shared: Vec<_> = sent.map(|path| path.within(&workdir)).collect();
-        shared.extend(gives_workdir.then(|| workdir.clone()));
-        if let Some(taken) =
-            shared.iter().find(|path| *path == "/" || own_mounts.iter().any(|mount| mount_path(mount) == *path))
-        {
+        if gives_workdir {
+            shared.push(workdir.clone());
+        }
+        let mounted: HashSet<_> = own_mounts.iter().map(mount_path).collect();
+        if let Some(taken) = shared.iter().find(|path| *path == "/" || mounted.contains(path.as_str())) {
             return Err(InputError::new(format!(
                 "the job's files cannot go to {}, where it has a mount",
                 quoted(taken)
             ))
             .hint("send them to another path, or choose another --workdir"));
         }
-        let (mut created, mut borrowed) = (BTreeMap::new(), Vec::new());
+        let mut created = BTreeMap::new();
+        let mut is_borrowed = vec![false; own_mounts.len()];
         for Fetch { path, .. } in fetches {
             let whole = path.within(&workdir);
-            let is_related =
-                |mount: &&Value| below(&whole, mount_path(mount)).or(below(mount_path(mount), &whole)).is_some();
-            borrowed.extend(
-                own_mounts
-                    .iter()
-                    .filter(is_related)
-                    .filter(|mount| !borrowed.contains(*mount))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
+            for (mount, is_borrowed) in own_mounts.iter().map(mount_path).zip(&mut is_borrowed) {
+                *is_borrowed |= below(&whole, mount).or(below(mount, &whole)).is_some();
+            }
             if own_mounts.iter().any(|mount| below(&whole, mount_path(mount)).is_some()) {
                 continue;
             }
@@ -79,11 +94,9 @@ impl Layout {
             }
             shared.push(whole);
         }
-        shared.sort();
-        shared.dedup();
-        let outermost = |path: &&String| !shared.iter().any(|other| other != *path && below(path, other).is_some());
-        let shared = shared.iter().filter(outermost).cloned().collect();
-        Ok(Self { workdir, gives_workdir, shared, created, borrowed })
+        let borrowed = own_mounts.iter().zip(is_borrowed).filter(|(_, is_borrowed)| *is_borrowed);
+        let borrowed = borrowed.map(|(mount, _)| mount.clone()).collect();
+        Ok(Self { workdir, gives_workdir, shared: outermost(shared), created, borrowed })
     }
 
     /// The arguments that tell the setup script what to create.

@@ -1,0 +1,22 @@
+//! The command working on a cluster itself, with no service.
+
+mod access;
+mod admission;
+mod arrays;
+mod cloudwatch;
+mod commands;
+mod connection;
+mod doctor;
+mod files;
+mod history;
+mod injected;
+mod kubeconfigs;
+mod kubectl_parity;
+mod manifests;
+mod options;
+mod other_cluster;
+mod outcomes;
+mod output;
+mod ownership;
+mod recovery;
+mod waiting;

@@ -1,0 +1,40 @@
+//! What a job takes from outside its description.
+
+use super::naming::UNIQUE_SUFFIX_LENGTH;
+use crate::job_files::JobFiles;
+use crate::limits::Budget;
+use crate::marks;
+use crate::syntax::names;
+
+/// What a job takes from outside its description.
+#[derive(Clone, Default)]
+pub struct Context {
+    /// Where the job goes.
+    pub namespace: String,
+    /// Unique to this submission.
+    pub submission: String,
+    /// Unique to the submitting process.
+    pub runner: String,
+    /// Variables with their values, files and the caller's environment already read.
+    pub variables: Vec<(String, String)>,
+    /// Variables that travel in a Secret.
+    pub secrets: Vec<(String, String)>,
+    /// A second variable that carries the namespace.
+    pub namespace_variable: Option<String>,
+    /// Labels for the pods alone.
+    pub pod_labels: Vec<(String, String)>,
+    /// The files and tasks that go with it.
+    pub files: JobFiles,
+    /// How large its objects may become.
+    pub budget: Budget,
+}
+
+impl Context {
+    pub(crate) fn secret_name(&self) -> String {
+        names::with_suffix(marks::SECRET_PREFIX, &self.submission, UNIQUE_SUFFIX_LENGTH)
+    }
+
+    pub(super) fn files_secret_name(&self) -> String {
+        names::with_suffix(marks::FILES_SECRET_PREFIX, &self.submission, UNIQUE_SUFFIX_LENGTH)
+    }
+}

@@ -1,0 +1,7 @@
+//! The file that `serve --config` names. `docs/service.md` has each key.
+
+mod file;
+mod policy;
+
+pub use file::{Config, Limits, SqsSource};
+pub use policy::{Policy, parse_amount};

@@ -1,0 +1,17 @@
+//! Creates, follows and removes jobs, with the library's code that does so for every other caller.
+
+mod backends;
+mod cluster;
+mod create;
+mod follow;
+mod held;
+mod journal;
+mod plan;
+
+pub use backends::Backends;
+pub use cluster::Cluster;
+pub use create::{create_held, release, restore_ttl};
+pub use follow::{FollowStep, JobFiles, JobFollower};
+pub use held::deferred_ttl;
+pub use journal::{ScratchJournal, Segment};
+pub use plan::plan_request;

@@ -1,0 +1,16 @@
+//! The direct way to work: the client talks to each backend itself, and keeps its own store.
+
+mod admin;
+mod backends;
+mod choice;
+mod connect;
+mod control;
+mod held_jobs;
+mod history;
+mod job_access;
+mod log_sources;
+mod query;
+mod submit;
+
+pub use backends::Direct;
+pub use connect::connection;

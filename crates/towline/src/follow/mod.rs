@@ -1,0 +1,23 @@
+//! Follows jobs: writes what a backend emits to a job's journal, and reads that for consumers.
+//!
+//! A journal has one writer. For a job on a cluster, that is whichever follower holds its lock. For a local
+//! job it is the job's supervisor.
+
+mod election;
+mod follower;
+mod journal_poll;
+mod reader;
+mod recorder;
+mod recording;
+mod sender;
+mod supervised;
+mod supervisor;
+mod supervisor_process;
+mod supervisors;
+
+pub use election::ClusterFollower;
+pub use follower::Follower;
+pub use recorder::WriterState;
+pub use supervised::LocalFollower;
+pub use supervisor_process::supervise;
+pub use supervisors::OwnSupervisors;

@@ -1,0 +1,152 @@
+//! Turns a plan into what a supervisor needs to run it.
+
+use super::workspace::Workspace;
+use crate::error::{Error, Result};
+use crate::model::{ClusterInfo, LOCAL_UID_PREFIX};
+use crate::plan::Plan;
+use crate::store::{Origin, Store};
+use crate::task::unique_id;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use towline_core::job_files::Tasks;
+use towline_core::option::Property;
+use towline_core::render;
+use towline_core::status::Kind;
+use towline_core::syntax::items::Items;
+use towline_core::syntax::names;
+use towline_core::syntax::paths::{self, Fetch, JobPath};
+use towline_core::tracker::JobRef;
+use towline_core::{JobOptions, spec};
+
+const DEFAULT_GRACE_SECONDS: u64 = 30;
+
+pub fn is_local(job: &JobRef) -> bool {
+    job.uid.starts_with(LOCAL_UID_PREFIX)
+}
+
+/// All that a supervisor needs. It holds the values of variables, so it is never stored.
+#[derive(Serialize, Deserialize)]
+pub struct LocalJobConfig {
+    pub job: JobRef,
+    pub origin: Origin,
+    pub labels: BTreeMap<String, String>,
+    pub related: Vec<(String, String)>,
+    pub container: String,
+    pub command: Vec<String>,
+    /// What messages call the command's first word, which may be a secret that was typed by mistake.
+    pub shown_program: String,
+    /// Where its processes are noted.
+    pub pid_file: Option<OsString>,
+    pub folder: OsString,
+    pub variables: Vec<(String, String)>,
+    pub retries: u32,
+    pub deadline: Option<u64>,
+    pub grace: u64,
+    pub tasks: Option<Tasks>,
+    pub items: Option<Arc<Items>>,
+    pub task_deadline: Option<u64>,
+    pub fails_fast: bool,
+    pub workspace: Option<Workspace>,
+    pub fetches: Vec<Fetch>,
+}
+
+/// The options that repeat a job from any folder.
+fn portable_options(plan: &Plan, name: &str, command: &[String], folder: Option<&str>) -> Value {
+    let absolute = |path: &str| std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned();
+    let places = plan.context.files.sent.iter().flat_map(|sent| &sent.paths);
+    let route = |(text, place): (&String, &JobPath)| {
+        let source = paths::split(text).map_or(text.as_str(), |(source, _)| source);
+        format!("{}:{}", absolute(source), if place.text.is_empty() { "." } else { &place.text })
+    };
+    let mut options = spec::select(&plan.spec, |option| option.has(Property::Repeated));
+    options.command = command.to_vec();
+    options.prefix = Some(name.to_owned());
+    options.workdir = folder.map(str::to_owned);
+    options.send = plan.spec.send.iter().zip(places).map(route).collect();
+    options.each = plan.spec.each.as_deref().map(absolute);
+    json!(options)
+}
+
+/// Options that are not honoured are checked all the same, so that a cluster takes the same command line.
+fn check_as_for_a_cluster(plan: &Plan, name: &str, has_workspace: bool) -> Result<()> {
+    let mut options = plan.options.clone();
+    options.image.get_or_insert_with(|| "local".to_owned());
+    if !has_workspace {
+        // It is then a folder of this machine, which may be relative.
+        options.workdir = None;
+    }
+    let mut object = render::build(&options, name, &plan.context)?;
+    render::complete(&mut object, &options, &plan.context, None)?;
+    Ok(())
+}
+
+/// The folder of this machine that the command starts in, unless it has a workspace.
+fn start_folder(options: &JobOptions, has_workspace: bool) -> Result<PathBuf> {
+    let named = options.workdir.as_deref().filter(|_| !has_workspace).unwrap_or(".");
+    let folder = std::path::absolute(named).ok().filter(|folder| folder.is_dir());
+    folder.ok_or_else(|| Error::invalid(format!("--workdir: there is no folder {named:?} here")))
+}
+
+impl LocalJobConfig {
+    pub(super) fn new(plan: &Plan, name: &str, machine: &ClusterInfo, store: &Store) -> Result<Self> {
+        if plan.documents.is_some() || !plan.spec.patch.is_empty() {
+            return Err(Error::invalid("manifests and patches need a cluster, and cannot be run with --local"));
+        }
+        let options = &plan.options;
+        let uid = format!("{LOCAL_UID_PREFIX}{}", unique_id());
+        let size = plan.input_archive.as_ref().map_or(0, |archive| archive.size + archive.unpacked_size);
+        let workspace = Workspace::of(options, &uid, store, Some(size));
+        let command = options.argv()?;
+        if command.is_empty() {
+            return Err(Error::invalid("a local job needs a command").with_hint("give one after --"));
+        }
+        check_as_for_a_cluster(plan, name, workspace.is_some())?;
+        let sent = plan.context.files.sent.as_ref();
+        if let (Some(workspace), Some(sent)) = (&workspace, sent) {
+            workspace.check(&sent.paths)?;
+        }
+        let folder = start_folder(options, workspace.is_some())?;
+        let mut variables = render::own_variables(name, plan.spec.image.as_deref(), &plan.context);
+        variables.extend(plan.context.variables.iter().chain(&plan.context.secrets).cloned());
+        // A digest of values could be guessed back from the store, so only names count as the work.
+        let work = serde_json::json!([
+            command,
+            folder.to_string_lossy(),
+            plan.context.variables.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+            plan.spec.array,
+            sent.map(|sent| &sent.digest),
+            plan.context.files.table.as_ref().map(|table| &table.digest),
+        ]);
+        let workdir = if workspace.is_some() { options.workdir.as_deref() } else { folder.to_str() };
+        Ok(LocalJobConfig {
+            job: machine.job(Kind::Job, &machine.namespace, name, &uid),
+            origin: Origin {
+                key: options.key.as_deref().map(names::derived_id),
+                work: Some(names::derived_id(&work.to_string())),
+                recipe: Some(plan.local_recipe(portable_options(plan, name, &command, workdir))),
+                cluster_id: None,
+            },
+            labels: options.label.iter().cloned().collect(),
+            related: options.related.clone(),
+            container: options.container.clone().unwrap_or_else(|| "main".to_owned()),
+            shown_program: if plan.values().occur_in(&command[0]) { "…".to_owned() } else { command[0].clone() },
+            pid_file: store.folder().map(|_| store.journal_path(&uid, "pids").into()),
+            command,
+            folder: folder.into_os_string(),
+            variables,
+            retries: options.retries.unwrap_or(0),
+            deadline: options.deadline,
+            grace: options.grace.unwrap_or(DEFAULT_GRACE_SECONDS),
+            tasks: plan.tasks()?,
+            items: plan.items.clone(),
+            task_deadline: options.task_deadline,
+            fails_fast: options.fail_fast == Some(true),
+            fetches: options.fetch.clone(),
+            workspace,
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Reads what travels with a job: the file of `--each`, and the files of `--send`.
+
+use super::Plan;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::notices::Notices;
+use crate::store::Store;
+use crate::task::blocking;
+use crate::transfer::{self, FetchTarget, TransferPlan};
+use std::sync::Arc;
+use towline_core::job_files::{LARGEST_INLINE, TaskTable, Tasks};
+use towline_core::syntax::items::Items;
+
+const LARGEST_TABLE: u64 = 16 << 20;
+
+fn read_items(path: &str) -> Result<Items, towline_core::InputError> {
+    let text = match path {
+        "-" => files::read_from(std::io::stdin().lock(), LARGEST_TABLE).map_err(|error| error.within("stdin"))?,
+        _ => files::read_text(path.as_ref(), LARGEST_TABLE)?,
+    };
+    Items::parse(&text, path).map_err(|error| error.within(path))
+}
+
+impl Plan {
+    /// Reads whatever of it has not been read. The files are packed in the `store`, if there is one.
+    pub async fn load_job_files(&mut self, store: Option<&Arc<Store>>, notices: &Notices) -> Result<()> {
+        if let Some(path) = self.spec.each.clone().filter(|_| self.items.is_none()) {
+            let read = blocking(move || read_items(&path).map(|items| (TaskTable::of(&items), items))).await;
+            let (table, items) = read.map_err(|error| error.within("--each"))?;
+            self.context.files.table = Some(table);
+            self.items = Some(items.into());
+        }
+        if self.spec.send.is_empty() || self.input_archive.is_some() {
+            return Ok(());
+        }
+        let store = store.cloned();
+        let scratch_for = move |bytes| store.map_or_else(std::env::temp_dir, |store| store.scratch_for(bytes));
+        let sends = self.spec.send.clone();
+        let notices = notices.clone();
+        let for_a_secret = self.call.is_detached && !self.call.local;
+        let packed = blocking(move || transfer::pack(&sends, scratch_for, for_a_secret, &notices)).await;
+        let (mut sent, input_archive) = packed.map_err(|error| error.within("--send"))?;
+        let table: usize = self.context.files.inline().map(|(_, bytes)| bytes.len()).sum();
+        if input_archive.size + table as u64 <= LARGEST_INLINE {
+            sent.inline = input_archive.read(0, input_archive.size).ok().map(Into::into);
+        }
+        self.context.files.sent = Some(sent);
+        self.input_archive = Some(input_archive);
+        Ok(())
+    }
+
+    /// The tasks that the options ask for.
+    pub fn tasks(&self) -> Result<Option<Tasks>> {
+        Ok(Tasks::of(&self.options, self.context.files.table.as_ref().map(|table| table.rows))?)
+    }
+
+    /// What the submitter must stay for. Fails if it is not going to, or if the outputs have no room.
+    pub fn transfers(&self) -> Result<Option<TransferPlan>> {
+        let input_archive = self.input_archive.clone().filter(|_| self.context.files.is_streamed() && !self.call.local);
+        let fetch_target = FetchTarget::new(self.options.fetch.clone(), ".".as_ref(), self.spec.force == Some(true));
+        let own_tasks = self.documents.iter().flatten().map(|document| &document.object["spec"]);
+        let own_tasks =
+            own_tasks.filter(|job| job["completionMode"] == "Indexed").find_map(|job| job["completions"].as_u64());
+        let indexes = self
+            .tasks()?
+            .map(|tasks| tasks.indexes)
+            .or(own_tasks.map(|count| (0..count.min(1 << 20) as u32).collect()));
+        if self.call.is_detached {
+            if input_archive.is_some() {
+                return Err(transfer::too_large_for_a_secret().within("--send").into());
+            }
+            if fetch_target.is_some() && indexes.is_some() {
+                let message = "--fetch on an array needs a client that stays, or each task would hold its pod until --hold ran out";
+                return Err(Error::invalid(message).with_hint("use `towline run`"));
+            }
+            return Ok(None);
+        }
+        if let Some(target) = &fetch_target {
+            target.check(indexes.as_deref()).map_err(|error| error.within("--fetch"))?;
+        }
+        let has_any = input_archive.is_some() || fetch_target.is_some();
+        Ok(has_any.then_some(TransferPlan { input_archive, fetch_target }))
+    }
+}
