@@ -10,6 +10,7 @@ mod commands;
 mod follow;
 mod launch;
 mod session;
+mod streams;
 mod targets;
 
 mod args;
@@ -20,5 +21,6 @@ mod format;
 mod logging;
 mod runtime;
 mod signals;
+mod terminal;
 
 pub use app::main;

@@ -3,7 +3,7 @@
 use crate::args::GlobalFlags;
 use crate::console::{Console, ConsoleOptions};
 use std::path::PathBuf;
-use towline::{Client, Error, JobHandle, Settings};
+use towline::{Client, Container, Error, JobHandle, Settings};
 
 pub struct Session {
     pub global: GlobalFlags,
@@ -55,5 +55,14 @@ impl Session {
             self.console.info(format!("job {} has been deleted, so this is from the store", job.name()));
         }
         Ok(job)
+    }
+
+    /// Finds a job's running container, and waits for one that is starting.
+    pub async fn find_container(&self, name: &str, index: Option<u32>) -> Result<Container, Error> {
+        let job = self.client().await?.job(name).await?;
+        self.console.set_status(&format!("waiting for job {} to run", job.name()));
+        let container = job.container(index).await;
+        self.console.clear_status();
+        container
     }
 }

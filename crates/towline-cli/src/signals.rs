@@ -1,10 +1,18 @@
 //! SIGINT and SIGTERM. A hangup keeps its default, which ends Towline and leaves the job.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// As in a shell, the exit code for a signal is 128 and its number.
 const EXIT_ON_SIGINT: i32 = 130;
 const EXIT_ON_SIGTERM: i32 = 143;
+
+static HAS_COME: AtomicBool = AtomicBool::new(false);
+
+/// Whether either signal has been received.
+pub fn has_come() -> bool {
+    HAS_COME.load(Ordering::Relaxed)
+}
 
 pub struct Signals {
     interrupt: Option<Signal>,
@@ -19,11 +27,26 @@ impl Signals {
 
     /// Waits for a signal, and gives the exit code that stands for it.
     pub async fn next(&mut self) -> i32 {
-        tokio::select! {
+        let code = tokio::select! {
             () = receive(&mut self.interrupt) => EXIT_ON_SIGINT,
             () = receive(&mut self.terminate) => EXIT_ON_SIGTERM,
-        }
+        };
+        HAS_COME.store(true, Ordering::Relaxed);
+        code
     }
+}
+
+/// Waits for one of these other signals, and gives its number. They no longer have their defaults after this call.
+pub fn any_of(kinds: &[SignalKind]) -> impl Future<Output = i32> + use<> {
+    let listen = |kind: &SignalKind| {
+        let (mut signal, number) = (signal(*kind).ok(), kind.as_raw_value());
+        Box::pin(async move {
+            receive(&mut signal).await;
+            number
+        })
+    };
+    let signals = futures::future::select_all(kinds.iter().map(listen));
+    async { signals.await.0 }
 }
 
 async fn receive(signal: &mut Option<Signal>) {

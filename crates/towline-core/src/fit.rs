@@ -48,7 +48,7 @@ pub fn fits_among(bundle: &Bundle, nodes: &[Value]) -> bool {
 }
 
 /// Whether the pod with this spec fits the node's size, labels and taints.
-fn fits(pod: &Value, node: &Value) -> bool {
+pub fn fits(pod: &Value, node: &Value) -> bool {
     let labels = BTreeMap::<String, String>::deserialize(&node["metadata"]["labels"]).unwrap_or_default();
     let meets = |term: &Value| {
         items(&term["matchExpressions"])

@@ -40,7 +40,7 @@ pub struct TaskTable {
     pub rows: u32,
     /// A digest of `packed`.
     pub digest: String,
-    /// A gzipped line for each task, which `printf %b` turns into quoted assignments.
+    /// The gzipped table, as [`towline_protocol::tasks`] has it.
     #[serde(skip)]
     pub packed: Option<Arc<[u8]>>,
 }
@@ -50,10 +50,9 @@ impl TaskTable {
     pub fn of(items: &Items) -> Self {
         let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
         for index in 0..items.rows.len() as u32 {
-            let assign = |(name, value): (_, &String)| format!(" {name}='{}'", value.replace('\'', "'\"'\"'"));
-            let line: String = items.variables(index).map(assign).collect();
+            let variables = items.variables(index).map(|(name, value)| (name.as_str(), value.as_str()));
             // Writing to memory cannot fail.
-            writeln!(packer, "export{}", line.replace('\\', "\\\\").replace('\n', "\\n")).ok();
+            writeln!(packer, "{}", towline_protocol::tasks::write_row(variables)).ok();
         }
         let packed = packer.finish().unwrap_or_default();
         let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&packed));
@@ -139,6 +138,9 @@ pub struct FilesAnnotation {
     /// `--hold`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// `--sync`, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<u64>,
     /// The Secret that has the archive and the table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,

@@ -44,3 +44,8 @@ pub const SUBMITTER: &str = "towline.dev/submitter";
 pub const SUPPORT_DIGEST: &str = "towline.dev/brought";
 /// Annotation: the UID of the CronJob that a Job was copied from, and that does not own it.
 pub const CRON_JOB: &str = "towline.dev/cronjob";
+/// Label on a job, its pods and the agent's ConfigMap: which build of the agent they have. Annotation on a job:
+/// what a copy needs to know of it.
+pub const AGENT: &str = "towline.dev/agent";
+/// Where the agent is in a container.
+pub const AGENT_PATH: &str = "/.towline-agent/towline-agent";

@@ -45,6 +45,10 @@ pub enum Property {
     OnePerLine,
     /// In a config file, it is a path relative to that file.
     Path,
+    /// Only the agent in the pod can carry it out.
+    NeedsAgent,
+    /// It takes the caller's own way into the pod, so a service refuses it.
+    DirectOnly,
     /// Its value is never shown.
     Confidential,
 }
@@ -172,6 +176,8 @@ macro_rules! job_options {
             pub command: Vec<String>,
             /// The options that were set.
             pub given: Vec<&'static Definition>,
+            /// Those of them that are not switches turned off.
+            pub in_effect: Vec<&'static Definition>,
             $($(#[doc = $help] pub $field: $crate::option::field_type!($shape $($type)?),)*)*
         }
 
@@ -196,6 +202,7 @@ macro_rules! job_options {
             Ok(JobOptions {
                 command: spec.command.clone(),
                 given: given(spec).collect(),
+                in_effect: in_effect(spec).collect(),
                 $($($field: $crate::option::parse_field!(spec, $shape $field $($parser)?),)*)*
             })
         }
@@ -213,6 +220,12 @@ macro_rules! job_options {
         pub fn given(spec: &JobSpec) -> impl Iterator<Item = &'static Definition> + use<> {
             let are_set = [$($(spec.$field.is_set(),)*)*];
             OPTIONS.iter().zip(are_set).filter(|(_, is_set)| *is_set).map(|((_, _, option), _)| option)
+        }
+
+        /// The same without the switches that it turns off.
+        pub fn in_effect(spec: &JobSpec) -> impl Iterator<Item = &'static Definition> + use<> {
+            let are_on = [$($($crate::option::is_on!($shape spec.$field),)*)*];
+            OPTIONS.iter().zip(are_on).filter(|(_, is_on)| *is_on).map(|((_, _, option), _)| option)
         }
 
         /// The options of `spec` that `keep` picks, with no command.
@@ -236,6 +249,15 @@ macro_rules! field_type {
     ($shape:ident $type:ty) => { Option<$type> };
 }
 
+macro_rules! is_on {
+    (Switch $value:expr) => {
+        $value == Some(true)
+    };
+    ($shape:ident $value:expr) => {
+        $value.is_set()
+    };
+}
+
 macro_rules! parse_field {
     ($spec:ident, $shape:ident $field:ident) => {
         Clone::clone(&$spec.$field)
@@ -255,4 +277,4 @@ macro_rules! parse_field {
     };
 }
 
-pub(crate) use {builder_method, field_type, job_options, parse_field};
+pub(crate) use {builder_method, field_type, is_on, job_options, parse_field};

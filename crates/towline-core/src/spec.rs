@@ -6,7 +6,9 @@ use crate::syntax::indexes::{self, Array};
 use crate::syntax::paths::Fetch;
 use crate::syntax::placement::{self, Requirement};
 use crate::syntax::quantity::Bounds;
-use crate::syntax::values::{self, EnvSource, Hold, IfExists, OnInterrupt, Pair, SecretKey, Sidecars, Ttl, User};
+use crate::syntax::values::{
+    self, AgentMode, EnvSource, Hold, IfExists, OnInterrupt, Pair, Port, SecretKey, Sidecars, Ttl, User,
+};
 use crate::syntax::volume::{self, Volume};
 use crate::syntax::{duration, names};
 use serde_json::Value;
@@ -26,10 +28,24 @@ job_options! {
             "", "Run COMMAND as one `/bin/sh -c` string";
         workdir: Text, User, [Local],
             "PATH", "The folder that COMMAND starts in";
+        setup: Text(String = values::script), User, [Local, Repeated, NeedsAgent, DirectOnly],
+            "SCRIPT", "Run this with `/bin/sh -c` in each pod, after the files have arrived and before COMMAND";
         pod: Switch, User, [],
             "", "Create a bare Pod, with no Job";
         container: Text(String = values::short_name), Call, [Local, Repeated],
             "NAME", "The name of the main container";
+    }
+    "Terminal" {
+        stdin: Switch, Call, [Local, NeedsAgent, DirectOnly],
+            "", "Connect stdin, stdout and stderr directly, byte for byte";
+        tty: Switch, Call, [Local, NeedsAgent, DirectOnly],
+            "", "Give COMMAND a terminal";
+        port: List(Port = Port::parse), Call, [Local, DirectOnly],
+            "[LOCAL:]PORT", "Forward a port of the job to loopback, while attached";
+        keep_failed: Text(u64 = values::positive_seconds), Project, [Local, Repeated, NeedsAgent, DirectOnly],
+            "DURATION", "Keep the container for this long after a failure, for `exec` and `cp`";
+        agent: Text(AgentMode = AgentMode::parse), User, [Local, Repeated],
+            "MODE", "Whether COMMAND runs under Towline's agent: auto (the default), on or off";
     }
     "Name" {
         name: Text(String = values::job_name), Call, [Local],
@@ -142,6 +158,8 @@ job_options! {
             "PATH[:DEST]", "Bring a file or folder back when the command ends";
         hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob],
             "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
+        sync: Text(u64 = values::positive_seconds), Call, [Local, Repeated, NeedsAgent, DirectOnly],
+            "DURATION", "Copy what has changed under --fetch this often, while attached";
         force: Switch, Call, [Local],
             "", "Let --fetch overwrite files; let --from run beside an active run that its CronJob forbids";
     }
@@ -206,6 +224,14 @@ impl JobOptions {
     /// Whether the caller chose the job's name, so that `--if-exists` decides a collision.
     pub fn has_fixed_name(&self) -> bool {
         self.name.is_some() || self.key.is_some()
+    }
+
+    /// The flags in effect that have this property. `--agent on` has both of those that concern the agent.
+    pub fn flags_with(&self, property: Property) -> Vec<String> {
+        let is_about_agent = matches!(property, Property::NeedsAgent | Property::DirectOnly);
+        let demand = (is_about_agent && self.agent == Some(AgentMode::On)).then(|| "--agent on".to_owned());
+        let options = self.in_effect.iter().filter(|option| option.has(property));
+        options.map(|option| format!("--{}", option.key())).chain(demand).collect()
     }
 
     /// The flags of the given options that `is_wanted` picks.

@@ -110,6 +110,12 @@ pub enum Reason {
     SendFailed,
     /// The command succeeded, and its outputs could not be brought back.
     FetchFailed,
+    /// The script of `--setup` failed.
+    SetupFailed,
+    /// The client that had the job's stdin never came, or went away before the input had ended.
+    ClientLost,
+    /// The agent could not start the command, which may run without it.
+    AgentFailed,
     /// The cluster found a queued job's objects wrong.
     Invalid,
     /// The cluster did not answer.
@@ -201,6 +207,9 @@ pub struct JobStatus {
     /// The time from its start to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_seconds: Option<f64>,
+    /// The largest peak of memory among its attempts, and all their CPU time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     /// Pods that wait or run.
     pub active: u32,
     /// Pods that succeeded.
@@ -292,6 +301,34 @@ pub struct Attempt {
     /// The same in a plain sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// What it used, once it has ended under the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// What a job or one of its attempts has used.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Usage {
+    /// The most memory at any time, without the page cache.
+    pub peak_memory_bytes: u64,
+    /// The CPU time.
+    pub cpu_seconds: f64,
+}
+
+impl Usage {
+    #[doc(hidden)]
+    pub fn new(peak_memory_bytes: u64, cpu_milliseconds: u64) -> Self {
+        Self { peak_memory_bytes, cpu_seconds: cpu_milliseconds as f64 / 1000.0 }
+    }
+
+    /// That of several attempts together.
+    pub(crate) fn of_all(attempts: &[Attempt]) -> Option<Self> {
+        let known = || attempts.iter().filter_map(|attempt| attempt.usage);
+        let peak = known().map(|usage| usage.peak_memory_bytes).max()?;
+        Some(Self::new(peak, known().map(|usage| usage.cpu_seconds * 1000.0).sum::<f64>().round() as u64))
+    }
 }
 
 /// The latest attempt of each task; for a job that is no array, of the one task with no index.

@@ -1,12 +1,14 @@
 //! [`towline::JobHandle`] for Python.
 
 use crate::convert::to_json;
+use crate::inside::{Descriptors, Running, Target, duplicate};
 use crate::runtime::{PyFuture, RUNTIME, spawn};
 use crate::stream::JsonStream;
 use crate::wait_options::WaitOptions;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use pyo3::prelude::*;
 use serde_json::json;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use towline::{JobStatus, OwnedLine};
 
@@ -41,6 +43,25 @@ impl Job {
         spawn(py, async move { job.fetch(folder, overwrite).await })
     }
 
+    fn target(&self, index: Option<u32>) -> Target {
+        Target { job: self.handle.clone(), index }
+    }
+
+    fn attach(&self, py: Python<'_>, streams: Descriptors) -> PyResult<Running> {
+        let job = self.handle.clone();
+        Running::start(py, duplicate(py, streams)?, async move { job.attach().await })
+    }
+
+    /// The local port for each of the job's that its `port` option has named.
+    fn ports(&self) -> HashMap<u16, u16> {
+        self.handle.forwarded_ports().iter().map(|port| (port.job_port(), port.local_port())).collect()
+    }
+
+    fn resource_use(&self, py: Python<'_>) -> PyResult<PyFuture> {
+        let job = self.handle.clone();
+        spawn(py, async move { Ok(to_json(&job.resource_use().await?)) })
+    }
+
     fn lines(&self) -> JsonStream {
         let _runtime = RUNTIME.enter();
         JsonStream::new(self.handle.lines().map_ok(|line| line_to_json(&line)))
@@ -56,8 +77,8 @@ impl Job {
         WaitOptions::new(py, &self.client, timeout, &sinks)
     }
 
-    /// Each status as it changes, then the outcome.
-    fn wait(&self, how: &WaitOptions) -> JsonStream {
+    /// Each status as it changes, then the outcome. With `lends_streams`, a job that has `stdin` gets Python's own.
+    fn wait(&self, how: &WaitOptions, lends_streams: bool) -> JsonStream {
         let _runtime = RUNTIME.enter();
         let job = self.handle.clone();
         let options = how.follow.clone();
@@ -68,7 +89,10 @@ impl Job {
                 let item = json!({"status": status}).to_string();
                 sender.unbounded_send(Ok(item)).ok();
             };
-            let outcome = job.wait_with(options, on_status).await;
+            let outcome = match lends_streams {
+                true => job.wait_with_own_streams(options, on_status).await,
+                false => job.wait_with(options, on_status).await,
+            };
             sender.unbounded_send(outcome.map(|outcome| to_json(&outcome))).ok();
         };
         // The wait gives no item itself. As part of the stream it runs while Python reads, and ends when that closes.

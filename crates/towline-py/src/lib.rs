@@ -3,6 +3,7 @@
 mod client;
 mod convert;
 mod executor;
+mod inside;
 mod job;
 mod launcher;
 mod runtime;
@@ -30,7 +31,7 @@ fn option_shapes() -> HashMap<&'static str, String> {
 mod _native {
     #[pymodule_export]
     use super::{
-        client::Client, executor::Executor, job::Job, launcher::Launcher, main, option_shapes, stream::JsonStream,
-        wait_options::WaitOptions,
+        client::Client, executor::Executor, inside::PortForward, inside::Running, inside::Target, job::Job,
+        launcher::Launcher, main, option_shapes, stream::JsonStream, wait_options::WaitOptions,
     };
 }

@@ -3,9 +3,11 @@
 //! A backend starts and stops jobs, and tells what it sees of them. It decides no outcome and writes no
 //! journal: the tracker and `follow` do that, in the same way for every backend.
 
+use crate::container::EnterJobs;
 use crate::error::Result;
 use crate::model::{ClusterInfo, DryRun, FollowScope, JobName, ListOptions};
-use crate::plan::Plan;
+use crate::plan::{Guess, Plan};
+use crate::ports::Listener;
 use crate::store::Origin;
 use crate::transfer::{FinalStatus, TransferPlan, TransferReport};
 use async_trait::async_trait;
@@ -21,9 +23,9 @@ use towline_core::tracker::{JobRef, Observation, PodRuns, Tracker};
 pub const BATCH_BYTES: usize = 256 << 10;
 
 /// A place that runs jobs.
-pub trait Backend: StartJobs + InspectJobs + StopJobs + TransferFiles {}
+pub trait Backend: StartJobs + InspectJobs + StopJobs + TransferFiles + EnterJobs {}
 
-impl<T: StartJobs + InspectJobs + StopJobs + TransferFiles> Backend for T {}
+impl<T: StartJobs + InspectJobs + StopJobs + TransferFiles + EnterJobs> Backend for T {}
 
 /// Starts jobs, and copies of earlier ones.
 #[async_trait]
@@ -150,4 +152,12 @@ pub struct Submitted {
     pub waited: std::time::Duration,
     /// What the submitter is to do for the jobs.
     pub transfers: Option<TransferPlan>,
+    /// The ports that it is to forward to its one job.
+    pub ports: Vec<std::sync::Arc<Listener>>,
+    /// Whether that job's command waits for it to take its streams.
+    pub awaits_client: bool,
+    /// What was guessed for that job's agent.
+    pub guess: Option<Guess>,
+    /// For how many seconds a container stays after a failure.
+    pub keep_failed: Option<u64>,
 }

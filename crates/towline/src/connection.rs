@@ -1,6 +1,7 @@
 //! What the public client needs from the two ways to work: directly, or through a service.
 
 use crate::backend::{Submitted, TransferFiles};
+use crate::container::EnterJobs;
 use crate::error::Result;
 use crate::model::{Check, DryRun, FollowScope, ListOptions, Listing};
 use crate::plan::CallOptions;
@@ -34,6 +35,7 @@ pub struct Connection {
     pub raw_objects: Option<Arc<dyn RawObjects>>,
     pub idle_jobs: Option<Arc<dyn IdleJobs>>,
     pub held_jobs: Option<Arc<dyn HeldJobs>>,
+    pub containers: Option<Arc<dyn EnterJobs>>,
 }
 
 impl Connection {
@@ -55,6 +57,7 @@ impl Connection {
             raw_objects: None,
             idle_jobs: None,
             held_jobs: None,
+            containers: None,
         }
     }
 }

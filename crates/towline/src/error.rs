@@ -34,13 +34,14 @@ pub struct Error {
     reason: Option<Reason>,
     message: String,
     hint: Option<String>,
+    asks_for_restart: bool,
 }
 
 impl Error {
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let reason = (kind == ErrorKind::Unreachable).then_some(Reason::Unreachable);
-        Self { kind, reason, message: message.into(), hint: None }
+        Self { kind, reason, message: message.into(), hint: None, asks_for_restart: false }
     }
 
     #[doc(hidden)]
@@ -64,6 +65,16 @@ impl Error {
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.kind = kind;
         self
+    }
+
+    pub(crate) fn asking_for_restart(self) -> Self {
+        Self { asks_for_restart: true, ..self }
+    }
+
+    /// Whether the job was removed before its command ran, and is to be submitted again.
+    #[doc(hidden)]
+    pub fn asks_for_restart(&self) -> bool {
+        self.asks_for_restart
     }
 
     pub(crate) fn map_message(mut self, change: impl FnOnce(String) -> String) -> Self {

@@ -10,6 +10,7 @@
 //! # Ok(()) }
 //! ```
 
+mod agent;
 #[cfg(feature = "aws")]
 mod aws;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
@@ -17,6 +18,7 @@ mod backend;
 mod client;
 mod cloudwatch;
 mod connection;
+mod container;
 mod descriptors;
 mod direct;
 mod error;
@@ -35,6 +37,8 @@ mod net;
 mod notices;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 mod plan;
+mod ports;
+mod process;
 mod remote;
 mod settings;
 mod sinks;
@@ -44,12 +48,16 @@ mod task;
 mod transfer;
 mod wire;
 
-pub use client::{Client, Counters, Follow, JobFailed, JobHandle, Launcher, Outcome, OwnedLine, Submission, Updates};
+pub use client::{
+    Client, Container, Counters, Follow, JobFailed, JobHandle, Launcher, Outcome, OwnedLine, PortForward, Submission,
+    Updates,
+};
 pub use error::{CallbackError, Error, ErrorKind};
 pub use executor::{Executor, ExecutorOptions, KnownTask, Phase, Task, TaskEvent};
 #[doc(hidden)]
 pub use follow::supervise;
-pub use model::{Check, DryRun, ListOptions, Listing, Stage, Transfer, Update};
+pub use model::{Check, DryRun, ListOptions, Listing, ResourceUse, Stage, Transfer, Update};
+pub use process::{Process, ProcessControl};
 #[doc(hidden)]
 pub use settings::SETTINGS;
 pub use settings::{Setting, Settings, SettingsBuilder};
@@ -58,4 +66,4 @@ pub use store::{PruneOptions, Pruned};
 pub use towline_core::JobSpec;
 pub use towline_core::event::{Event, EventData};
 pub use towline_core::output::{Gap, Line, Output, Source};
-pub use towline_core::status::{Attempt, JobStatus, Kind, Notice, Reason, State, TaskCounts, Transition};
+pub use towline_core::status::{Attempt, JobStatus, Kind, Notice, Reason, State, TaskCounts, Transition, Usage};

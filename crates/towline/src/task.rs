@@ -48,14 +48,15 @@ pub fn next_shared_tick(time: Instant, period: Duration) -> Instant {
     *FIRST_TICK + period.mul_f64(ticks + 1.0)
 }
 
+/// A number that no other process has. `fastrand` alone would not do, since its seed is only the time.
+pub fn random_number() -> u128 {
+    let keyed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
+    fastrand::u128(..) ^ u128::from(keyed)
+}
+
 /// An identifier that no other has.
 pub fn unique_id() -> String {
-    let entropy = (
-        jiff::Timestamp::now(),
-        std::process::id(),
-        fastrand::u128(..),
-        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0),
-    );
+    let entropy = (jiff::Timestamp::now(), random_number());
     towline_core::syntax::names::derived_id(&format!("{entropy:?}"))
 }
 

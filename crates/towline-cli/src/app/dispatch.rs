@@ -47,7 +47,15 @@ pub async fn execute(cli: Cli, self_command: Vec<PathBuf>) -> i32 {
 
 /// Such a command cannot exit with 1 for a failure of its own, which would pass for the job's code.
 fn exits_as_job_did(command: &Command) -> bool {
-    matches!(command, Command::Run(_) | Command::Rerun(_) | Command::Attach(_) | Command::Wait(_))
+    matches!(
+        command,
+        Command::Run(_)
+            | Command::Rerun(_)
+            | Command::Shell(_)
+            | Command::Exec(_)
+            | Command::Attach(_)
+            | Command::Wait(_)
+    )
 }
 
 async fn run_command(command: Command, session: &Session, signals: &mut Signals) -> Result<Ending, Error> {
@@ -55,6 +63,8 @@ async fn run_command(command: Command, session: &Session, signals: &mut Signals)
         // These have something to stop before they leave, so they handle signals themselves.
         Command::Run(run) => return run.execute(session, signals).await,
         Command::Rerun(rerun) => return run::Run::from(rerun.into_run_flags()).execute(session, signals).await,
+        Command::Shell(shell) => return run::Run::from(shell.into_run_flags()).execute(session, signals).await,
+        Command::Exec(exec) => return Ok(exec.execute(session, signals).await),
         Command::Serve(serve) => return serve.execute(session, signals).await,
 
         Command::Submit(submit) => submit.execute(session).boxed_local(),
@@ -67,6 +77,9 @@ async fn run_command(command: Command, session: &Session, signals: &mut Signals)
         Command::Cancel(cancel) => cancel.execute(session).boxed_local(),
         Command::Delete(delete) => delete.execute(session).boxed_local(),
         Command::Fetch(fetch) => fetch.execute(session).boxed_local(),
+        Command::Cp(cp) => cp.execute(session).boxed_local(),
+        Command::PortForward(forward) => forward.execute(session).boxed_local(),
+        Command::Top(top) => top.execute(session).boxed_local(),
         Command::Token(token) => token.execute(session).boxed_local(),
         Command::Doctor(doctor) => doctor.execute(session).boxed_local(),
         Command::Prune(prune) => prune.execute(session).boxed_local(),

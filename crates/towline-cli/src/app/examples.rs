@@ -8,13 +8,14 @@ const PROGRAM_EXAMPLES: &[&str] = &[
     "name=$(towline submit --image busybox:1.35 -- seq 5); towline logs -f $name",
 ];
 
-const COMMAND_EXAMPLES: [(&str, &[&str]); 19] = [
+const COMMAND_EXAMPLES: [(&str, &[&str]); 24] = [
     (
         "run",
         &[
             "towline run --image busybox:1.35 -- sh -c 'echo hello; exit 7'",
             "towline run --image app:v2 --memory 4Gi --retries 2 -e MODE=fast -- ./train",
             "towline run --image app:v2 --each sweep.csv --send src --fetch out -- ./train",
+            "pg_dump app | towline run -i --image postgres:17 -- psql -h db",
             "towline run -f migrate.yaml --set VERSION=v2",
             "towline run --from cronjob/nightly -- ./report --dry",
             "towline run --local --shell -- 'make test | tail'",
@@ -44,6 +45,11 @@ const COMMAND_EXAMPLES: [(&str, &[&str]); 19] = [
     ("delete", &["towline delete train-x7k2p --purge", "towline delete --state succeeded --older-than 7d"]),
     ("rerun", &["towline rerun train-x7k2p --memory 8Gi -e MODE=slow", "towline rerun sweep-b4n6q --failed"]),
     ("fetch", &["name=$(towline submit --image app:v2 --fetch out -- ./train)", "towline fetch $name results"]),
+    ("shell", &["towline shell --image python:3.12 --gpu 1 --send src"]),
+    ("exec", &["towline exec train-x7k2p -- nvidia-smi", "towline exec -it sweep-b4n6q --index 7 -- sh"]),
+    ("cp", &["towline cp train-x7k2p:out/model.pt .", "towline cp config.yaml train-x7k2p:/etc/app/"]),
+    ("port-forward", &["towline port-forward train-x7k2p 6006", "towline port-forward train-x7k2p 8080:80"]),
+    ("top", &["towline top", "towline top train-x7k2p -o json"]),
     (
         "serve",
         &[

@@ -3,8 +3,8 @@
 use super::examples;
 use crate::args::GlobalFlags;
 use crate::commands::{
-    attach, cancel, completions, config, delete, doctor, events, fetch, list, logs, man, prune, rerun, run, serve,
-    show, submit, token, wait,
+    attach, cancel, completions, config, cp, delete, doctor, events, exec, fetch, list, logs, man, port_forward, prune,
+    rerun, run, serve, shell, show, submit, token, top, wait,
 };
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -65,6 +65,16 @@ pub enum Command {
     Rerun(Box<rerun::Rerun>),
     /// Copy a job's outputs here, once its command has ended
     Fetch(fetch::Fetch),
+    /// Start a job with an interactive shell
+    Shell(Box<shell::Shell>),
+    /// Run a command in a running job, and exit as it did
+    Exec(exec::Exec),
+    /// Copy files from or to a running job
+    Cp(cp::Cp),
+    /// Forward ports of a running job to loopback
+    PortForward(port_forward::PortForward),
+    /// Show what running jobs use now, beside their requests and limits
+    Top(top::Top),
     /// Run the service: a durable queue in front of the clusters, with an API and a page
     Serve(Box<serve::Serve>),
     /// Make, list and revoke a service's tokens

@@ -7,7 +7,7 @@ use towline::JobSpec;
 use towline_core::option::{Definition, Shape};
 use towline_core::spec::OPTIONS;
 
-const SHORT_FLAGS: [(&str, char); 3] = [("env", 'e'), ("label", 'l'), ("filename", 'f')];
+const SHORT_FLAGS: [(&str, char); 5] = [("env", 'e'), ("label", 'l'), ("filename", 'f'), ("stdin", 'i'), ("tty", 't')];
 
 #[derive(Debug, Clone)]
 pub struct JobFlags {

@@ -5,7 +5,7 @@ use crate::exit;
 use crate::follow::{self, FinalReport, View};
 use crate::session::Session;
 use clap::Args;
-use towline::{Error, Follow, JobHandle};
+use towline::{Error, ErrorKind, Follow, JobHandle};
 
 #[derive(Debug, Args)]
 pub struct Attach {
@@ -14,6 +14,9 @@ pub struct Attach {
     /// With `stop`, exit as the main container did without waiting for the others, which are left running
     #[arg(long, value_name = "ACTION", value_parser = ["wait", "stop"])]
     sidecars: Option<String>,
+    /// Let the job's --sync overwrite files that are there
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     lines: LineFlags,
     #[command(flatten)]
@@ -39,7 +42,14 @@ impl Attach {
         let client = session.client().await?;
         let ends_with_main = self.sidecars.as_deref() == Some("stop");
         let options = self.sinks.follow_options(&client)?.until_main_ends(ends_with_main);
-        let job = session.find_job(&client, &self.name).await?;
+        let mut job = session.find_job(&client, &self.name).await?;
+        match job.resume_sync(self.force).await {
+            Err(error) if error.kind() == ErrorKind::Invalid => {
+                session.console.warn(&format!("{error}; {}", error.hint().unwrap_or("fetch the outputs elsewhere")));
+            }
+            // Following comes next, and reports a cluster that does not answer.
+            Ok(()) | Err(_) => {}
+        }
         Ok((job, self.wait.apply_to(options)))
     }
 }

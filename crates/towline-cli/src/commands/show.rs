@@ -3,7 +3,7 @@
 use crate::console::job::{qualified_name, running_time};
 use crate::console::table::{Table, or_empty};
 use crate::console::time::age;
-use crate::console::{Console, progress, task_failures};
+use crate::console::{Console, progress, task_failures, usage};
 use crate::exit;
 use crate::format::Format;
 use crate::session::Session;
@@ -88,6 +88,8 @@ fn fields(status: &JobStatus) -> String {
         ("Started:", or_empty(status.started_at.map(time_with_age))),
         ("Finished:", or_empty(status.finished_at.map(time_with_age))),
         ("Duration:", running_time(status)),
+        ("Peak memory:", or_empty(status.usage.map(usage::peak_memory))),
+        ("CPU time:", or_empty(status.usage.map(usage::cpu_time))),
         ("Pods:", pods),
         ("Tasks:", or_empty(status.tasks.map(progress::of_tasks))),
         ("Failures:", task_failures::summarize(status).join("\n")),
@@ -111,7 +113,7 @@ fn attempts(status: &JobStatus) -> String {
     if status.attempts.is_empty() {
         return String::new();
     }
-    let mut table = Table::with_heading(&["POD", "NODE", "STATE", "EXIT", "REASON"]);
+    let mut table = Table::with_heading(&["POD", "NODE", "STATE", "EXIT", "REASON", "MEMORY", "CPU"]);
     for attempt in &status.attempts {
         table.add_row(&[
             attempt.pod.clone(),
@@ -119,6 +121,8 @@ fn attempts(status: &JobStatus) -> String {
             attempt.state.to_string(),
             or_empty(attempt.exit_code),
             or_empty(attempt.reason),
+            or_empty(attempt.usage.map(usage::peak_memory)),
+            or_empty(attempt.usage.map(usage::cpu_time)),
         ]);
     }
     table.render()

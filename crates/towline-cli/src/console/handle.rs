@@ -39,6 +39,14 @@ pub struct Console {
     colours_stdout: bool,
 }
 
+pub struct HiddenStatus<'a>(&'a Console);
+
+impl Drop for HiddenStatus<'_> {
+    fn drop(&mut self) {
+        self.0.send(Message::HideStatus(false));
+    }
+}
+
 /// Replaces control characters, since text from a cluster must not be able to steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
@@ -127,9 +135,14 @@ impl Console {
 
     /// Prints a job's lines, once stdout has room for them.
     pub async fn print_output(&self, output: &Output, format: LineFormat) {
+        self.print_with_room(format.render(output)).await;
+    }
+
+    /// Writes on stdout, once that has room.
+    pub async fn print_with_room(&self, bytes: Vec<u8>) {
         // Acquiring fails only on a closed semaphore, and this one is never closed.
         let permit = self.batch_permits.clone().acquire_owned().await.ok();
-        self.send(Message::Stdout { bytes: format.render(output), permit });
+        self.send(Message::Stdout { bytes, permit });
     }
 
     /// Writes `label: text` on stderr.
@@ -171,6 +184,17 @@ impl Console {
 
     pub fn clear_status(&self) {
         self.send(Message::Status(None));
+    }
+
+    /// Keeps the status line off the terminal until the result is dropped, for a job that writes there itself.
+    pub async fn hide_status(&self) -> HiddenStatus<'_> {
+        self.send(Message::HideStatus(true));
+        self.flush().await;
+        HiddenStatus(self)
+    }
+
+    pub fn has_stdout_failed(&self) -> bool {
+        self.stdout_error.borrow().is_some()
     }
 
     /// Shows a transfer in the status line until it is done.

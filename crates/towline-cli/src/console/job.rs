@@ -2,7 +2,7 @@
 
 use super::{progress, time};
 use std::time::Duration;
-use towline::{JobHandle, JobStatus, Kind};
+use towline::{JobHandle, JobStatus, Kind, PortForward};
 use towline_core::syntax::duration;
 
 /// A job's name as the commands take it: `NAME` for a Job, and `pod/NAME` for a bare Pod.
@@ -45,4 +45,8 @@ pub fn summary(status: &JobStatus) -> String {
         line += &format!(", {}/{} done", status.succeeded, status.completions);
     }
     line
+}
+
+pub fn describe_forward(port: &PortForward) -> String {
+    format!("forwarding 127.0.0.1:{} to the job's port {}", port.local_port(), port.job_port())
 }

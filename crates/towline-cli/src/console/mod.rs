@@ -8,6 +8,7 @@ mod status_line;
 pub mod table;
 pub mod task_failures;
 pub mod time;
+pub mod usage;
 mod writer;
 
 pub use handle::{Console, ConsoleOptions, ERROR, WARNING, printable};

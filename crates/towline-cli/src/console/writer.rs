@@ -1,6 +1,7 @@
 //! The thread that writes stdout and stderr, and keeps the status line clear of both.
 
 use super::status_line::{REDRAW_INTERVAL, StatusLine};
+use crate::terminal;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -21,6 +22,7 @@ pub enum Message {
     Stderr(String),
     Status(Option<String>),
     Transfer(Option<String>),
+    HideStatus(bool),
     /// Takes the status line away, and answers once all earlier messages are written.
     Flush(oneshot::Sender<()>),
 }
@@ -33,6 +35,7 @@ pub struct Writer {
     /// Whether the terminal's cursor is in a line that the job has not finished.
     is_mid_line: bool,
     status_line: StatusLine,
+    hides_status: bool,
 }
 
 impl Writer {
@@ -46,6 +49,7 @@ impl Writer {
             stdout_is_terminal: io::stdout().is_terminal(),
             stdout_error,
             is_mid_line: false,
+            hides_status: false,
             status_line: StatusLine::new(wants_status_line && !is_piped),
         }
     }
@@ -63,7 +67,9 @@ impl Writer {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            self.status_line.redraw_if_due(self.is_mid_line);
+            if !self.hides_status {
+                self.status_line.redraw_if_due(self.is_mid_line);
+            }
         }
     }
 
@@ -78,10 +84,14 @@ impl Writer {
                     text.insert(0, '\n');
                     self.is_mid_line = false;
                 }
+                if terminal::is_raw() && io::stderr().is_terminal() {
+                    text = text.replace('\n', "\r\n");
+                }
                 self.write_stderr(&text);
             }
             Message::Status(status) => self.status_line.status = status,
             Message::Transfer(transfer) => self.status_line.transfer = transfer,
+            Message::HideStatus(hides) => self.hides_status = hides,
             Message::Flush(done) => {
                 self.status_line.status = None;
                 self.status_line.transfer = None;

@@ -22,6 +22,8 @@ pub struct Followed {
     pub status: Option<JobStatus>,
     /// Why it could not be followed to its end.
     pub error: Option<Error>,
+    /// Why its streams were cut short.
+    pub stream_error: Option<Error>,
     wait_reasons: WaitReasons,
 }
 

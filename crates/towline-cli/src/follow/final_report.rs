@@ -5,10 +5,10 @@ use super::outcome;
 use super::result_file::ResultFile;
 use super::view::View;
 use crate::args::WaitFlags;
-use crate::console::Console;
 use crate::console::job::name_of;
+use crate::console::{Console, ERROR};
 use crate::exit;
-use towline::{Error, JobHandle, JobStatus, State};
+use towline::{Error, ErrorKind, JobHandle, JobStatus, State};
 
 pub struct FinalReport<'a> {
     console: &'a Console,
@@ -29,12 +29,17 @@ impl<'a> FinalReport<'a> {
     }
 
     /// Says what is left to say of the followed jobs, and gives the first exit code that is not 0.
-    pub fn finish(self, jobs: &[JobHandle], followed: Vec<Followed>) -> i32 {
+    pub fn finish(&self, jobs: &[JobHandle], followed: Vec<Followed>) -> i32 {
         let first_failure = followed.iter().map(exit_code).find(|code| *code != exit::SUCCESS);
         let mut statuses = Vec::new();
         for (job, followed) in jobs.iter().zip(followed) {
             if let Some(error) = &followed.error {
                 self.console.error(error);
+            }
+            // A container that has gone takes its streams with it, which its outcome has said.
+            let is_news = |error: &&Error| error.kind() != ErrorKind::NotFound || has_succeeded(&followed);
+            if let Some(error) = followed.stream_error.as_ref().filter(is_news) {
+                self.console.labelled(ERROR, "error", &format!("the job's streams were cut short: {error}"));
             }
             let has_ended = followed.status.as_ref().is_some_and(|status| status.state.is_final());
             if !has_ended {
@@ -52,7 +57,7 @@ impl<'a> FinalReport<'a> {
     }
 
     /// Reports an error that left no job to follow, also to programs that read the result. Gives the exit code.
-    pub fn fail(self, job_name: Option<&str>, error: &Error, code: i32) -> i32 {
+    pub fn fail(&self, job_name: Option<&str>, error: &Error, code: i32) -> i32 {
         self.console.error(error);
         if code == exit::USAGE {
             return code;
@@ -78,8 +83,13 @@ impl<'a> FinalReport<'a> {
     }
 }
 
+fn has_succeeded(job: &Followed) -> bool {
+    job.status.as_ref().is_some_and(|status| status.state == State::Succeeded)
+}
+
 fn exit_code(job: &Followed) -> i32 {
     match (&job.error, &job.status) {
+        _ if job.stream_error.is_some() && has_succeeded(job) => exit::NO_CODE,
         (Some(error), _) => exit::of_follow_error(error),
         (None, Some(status)) if status.state.is_final() => exit::of_job(status),
         (None, _) => exit::UNKNOWN,

@@ -56,3 +56,15 @@ fn bash_completes_commands_flags_and_job_names() {
         .iter()
         .for_each(|shell| drop(user.towline(&format!("completions {shell}")).prints_part("_TOWLINE_COMPLETE")));
 }
+
+#[test]
+fn each_test_that_the_guarantees_name_exists() {
+    let page = std::fs::read_to_string(in_repository("docs/guarantees.md")).unwrap();
+    let last_cells = page.lines().filter_map(|row| row.strip_suffix(" |")?.rsplit(" | ").next());
+    let names: Vec<_> = last_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let search =
+        format!("grep -rhoE --include '*.rs' --include '*.py' '(fn|def) \\w+' '{}'", in_repository("crates").display());
+    let defined = User::new().shell(&search).exits(0).stdout;
+    let missing: Vec<_> = names.iter().filter(|name| !defined.contains(&format!(" {name}\n"))).collect();
+    assert!(names.len() > 50 && missing.is_empty(), "{missing:?}");
+}

@@ -87,7 +87,7 @@ fn killing_the_command_leaves_the_job_and_killing_its_supervisor_loses_it() {
         .finish();
     user.write("go", "");
     user.towline("attach kept").exits(3).prints("a\nb\n");
-    let mut run = user.start(&format!("run --name orphan -- echo a; {AWAIT_FILE}; kill -9 $PPID"));
+    let mut run = user.start(&format!("run --name orphan -- echo a; {AWAIT_FILE}; kill -9 {SUPERVISOR}"));
     run.await_stdout("a");
     user.write("go", "");
     run.finish().exits(123).prints("a\n").says("gap");
@@ -151,7 +151,8 @@ fn it_never_stands_in_for_a_job_of_a_cluster_that_was_named() {
 #[test]
 fn what_a_killed_supervisor_has_left_running_can_be_cancelled() {
     let user = User::local();
-    let mut run = user.start(&format!("run --name left -- echo $$; {AWAIT_FILE}; kill -9 $PPID; exec sleep 600"));
+    let mut run =
+        user.start(&format!("run --name left -- echo $$; {AWAIT_FILE}; kill -9 {SUPERVISOR}; exec sleep 600"));
     let process = run.await_stdout("\n").stdout();
     user.write("go", "");
     run.finish().exits(123);

@@ -22,7 +22,7 @@ fn a_writer_killed_at_any_moment_leaves_no_repeat_or_hole() {
     for round in 0..rounds {
         // The job kills its own supervisor, from the side, while that is storing its output.
         let delay = f64::from(random.u32(0..120)) / 1000.0;
-        user.towline(&format!("submit --name k{round} -- (sleep {delay}; kill -9 $PPID) & seq 100000000"))
+        user.towline(&format!("submit --name k{round} -- (sleep {delay}; kill -9 {SUPERVISOR}) & seq 100000000"))
             .code
             .filter(|code| *code <= 1)
             .unwrap();

@@ -2,6 +2,7 @@
 // Each test program uses a part of this.
 #![allow(dead_code, unused_imports)]
 
+pub mod agent_cases;
 mod damage;
 mod forward_proxy;
 mod hostile;
@@ -13,6 +14,7 @@ mod process;
 mod proxy;
 mod recorded_answers;
 pub mod shared_cases;
+mod terminal;
 mod user;
 
 pub use damage::{Damage, bursts, files_under, is_part_of_numbers};
@@ -27,10 +29,14 @@ pub use recorded_answers::contains;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use std::time::{Duration, Instant};
+pub use terminal::Terminal;
 pub use user::{User, words};
 
 /// Far longer than anything takes, so that only a hang runs into it.
 pub const HANG_TIMEOUT: Duration = Duration::from_secs(180);
+
+/// In a local job's script, the id of its supervisor, which is the parent of its agent.
+pub const SUPERVISOR: &str = "$(cut -d' ' -f4 /proc/$PPID/stat)";
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {

@@ -13,6 +13,12 @@ pub struct ProxiedRequest {
     pub at: Instant,
 }
 
+impl ProxiedRequest {
+    pub fn creates_job(&self) -> bool {
+        self.line.starts_with("POST") && self.line.contains("/jobs") && !self.line.contains("dryRun")
+    }
+}
+
 pub enum Action {
     Pass,
     /// Carries the request out, and closes the connection in place of the reply.

@@ -30,7 +30,7 @@ pub fn fields_arrive_as_data(user: &User) {
         format!("\u{feff}rate;Model name;key\r\n0,5;\"{}\";hunter2\r\n;;\r\n2;b\r\n", hostile.replace('"', "\"\"")),
     );
     let script = r#"printf '%s|%s|%s\n' "$TOWLINE_INDEX" "$rate" "$Model_name"; [ "$rate" != 2 ]"#;
-    user.towline(&format!("run --name table --each sweep.csv --array %1 --raw --no-logs -- {script}")).exits(1);
+    user.towline(&format!("run --name table --each sweep.csv --array %1 --raw -- {script}")).exits(1);
     user.towline("logs table --index 0 --raw").exits(0).prints(&format!("0|0,5|{hostile}\n"));
     user.towline("rerun table --failed --raw").exits(1).prints("1|2|b\n");
     assert!(!user.store_holds("hunter2"), "a field is in the store as it is");

@@ -1,6 +1,6 @@
 use super::{Ended, Running};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 
 /// Someone with an empty home folder and a clean environment, so no test sees the ambient kubeconfig.
 pub struct User {
@@ -46,6 +46,14 @@ impl User {
         path
     }
 
+    /// Writes random bytes, and gives them.
+    pub fn write_noise(&self, name: &str, size: usize) -> Vec<u8> {
+        let mut bytes = vec![0; size];
+        fastrand::fill(&mut bytes);
+        self.write(name, &bytes);
+        bytes
+    }
+
     #[track_caller]
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
@@ -83,6 +91,13 @@ impl User {
 
     pub fn start(&self, line: &str) -> Running {
         Running::start(&mut self.command(line))
+    }
+
+    /// With a pipe to its stdin.
+    pub fn start_with_stdin(&self, line: &str) -> (Running, ChildStdin) {
+        let mut running = Running::start(self.command(line).stdin(Stdio::piped()));
+        let stdin = running.take_stdin();
+        (running, stdin)
     }
 
     #[track_caller]

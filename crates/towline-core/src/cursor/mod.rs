@@ -96,6 +96,8 @@ pub struct Cursor {
     unfinished: Option<(i64, Vec<u8>)>,
     /// Whether the last stream crossed a rotation and then ended well, so that it missed nothing.
     followed_into_empty_file: bool,
+    /// How many lines the log must have, where that is known.
+    lines_written: Option<u64>,
 }
 
 impl Cursor {
@@ -115,6 +117,7 @@ impl Cursor {
             saw_more: false,
             unfinished: None,
             followed_into_empty_file: false,
+            lines_written: None,
         }
     }
 
@@ -145,6 +148,33 @@ impl Cursor {
     /// Says that, on this connection, a log without the position is another run's and not a rotated one.
     pub fn expect_same_file(&mut self) {
         self.connection.expects_same_file = true;
+    }
+
+    /// Says how many whole lines were written, so that a log which ends with fewer has a certain gap.
+    pub fn expect_lines(&mut self, lines_written: Option<u64>) {
+        self.lines_written = lines_written;
+    }
+
+    /// How many of those have not been delivered.
+    pub fn missing_lines(&self) -> u64 {
+        self.lines_written.unwrap_or(0).saturating_sub(self.position.lines)
+    }
+
+    /// Reports what a log that has ended lacks, or with a `cause` may lack.
+    fn report_end(&mut self, ends_in_mid_line: bool, cause: Option<&str>, until: i64) {
+        let whole_lines = self.position.lines.saturating_sub(ends_in_mid_line.into());
+        let Some(written) = self.lines_written.filter(|written| *written > whole_lines) else {
+            if let Some(cause) = cause {
+                self.report_gap(until, cause);
+            }
+            return;
+        };
+        let missing = format!("{} of the {written} lines that the command wrote are missing", written - whole_lines);
+        // With no cause to place them, they may be missing anywhere.
+        let from =
+            if cause.is_none() || self.position.lines == 0 { self.started } else { time_of(self.position.latest) };
+        let cause = format!("{missing}, since {}", cause.unwrap_or("the node has dropped them or rotated its log"));
+        self.deliveries.push(Delivery::Gap(Gap::new(&self.source, from, time_of(until), true, &cause)));
     }
 
     /// How much the connection has delivered, as the node's files count it.
@@ -290,13 +320,17 @@ impl Cursor {
     pub fn close(&mut self, how: Close, now: Timestamp) -> Next {
         let mut framer = std::mem::take(&mut self.connection.framer);
         let is_aligned = self.connection.search.is_none() && self.connection.next == Next::Continue;
+        let mut ends_in_mid_line = false;
+        let mut cause_of_loss = None;
         match (framer.unfinished(), how) {
             (Some(piece @ Piece::Unstamped(_)), Close::Ended | Close::Complete) => {
                 self.take_piece(piece, nanoseconds_of(now))
             }
             (Some(piece), Close::Complete) => {
                 self.take_piece(piece, nanoseconds_of(now));
-                if self.burst_lines >= BURST_LINES && self.connection.next == Next::Continue {
+                ends_in_mid_line = true;
+                let is_suspect = self.burst_lines >= BURST_LINES && self.lines_written.is_none();
+                if is_suspect && self.connection.next == Next::Continue {
                     self.report_gap(self.position.latest, TRUNCATED);
                 }
             }
@@ -318,20 +352,23 @@ impl Cursor {
             }
             (Some(_), Close::Complete) => {
                 self.saw_more |= self.unfinished.take().is_some();
-                self.report_gap(nanoseconds_of(now), ROTATED);
+                cause_of_loss = Some(ROTATED);
             }
             _ => {}
         }
         self.position.done = how == Close::Complete && self.connection.next == Next::Continue;
+        if self.position.done {
+            let until = if cause_of_loss.is_some() { nanoseconds_of(now) } else { self.position.latest };
+            self.report_end(ends_in_mid_line, cause_of_loss, until);
+        }
         self.connection.next.clone()
     }
 
     /// Ends a log that can no longer be read. `cause` is none if its last stream ran to its end.
     pub fn abandon(&mut self, cause: Option<&str>, until: Timestamp) {
+        let ends_in_mid_line = self.unfinished.is_some();
         self.deliver_unfinished();
-        if let Some(cause) = cause {
-            self.report_gap(nanoseconds_of(until), cause);
-        }
+        self.report_end(ends_in_mid_line, cause, nanoseconds_of(until));
         self.position.done = true;
     }
 }
@@ -373,6 +410,31 @@ mod tests {
     fn a_burst_that_ends_in_mid_line_is_suspect() {
         assert_eq!(gaps(0..2000, "", 0, 0), [TRUNCATED]);
         assert!(gaps(0..2000, "\n", 0, 0).is_empty() && gaps(0..20, "", 0, 0).is_empty());
+    }
+
+    #[test]
+    fn a_count_of_lines_makes_a_loss_certain_and_clears_a_suspicion() {
+        let gaps = |log: &str, written| {
+            let now = Timestamp::UNIX_EPOCH;
+            let mut cursor = Cursor::new(Source::default(), now, Position::default());
+            cursor.expect_lines(Some(written));
+            cursor.open(now);
+            let stamped = log.split_inclusive('\n').zip(1..).map(|(line, time)| format!("{:.9} {line}", time_of(time)));
+            cursor.feed(stamped.collect::<String>().as_bytes(), now);
+            cursor.close(Close::Complete, now);
+            let gap = |delivery| if let Delivery::Gap(gap) = delivery { Some((gap.certain, gap.cause)) } else { None };
+            cursor
+                .take()
+                .into_iter()
+                .filter_map(gap)
+                .map(|(certain, cause)| (certain, cause[..12].to_owned()))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(gaps("a\nb\n", 5), [(true, "3 of the 5 l".to_owned())]);
+        assert_eq!(gaps("a\nb", 2), [(true, "1 of the 2 l".to_owned())]);
+        assert_eq!(gaps("", 1), [(true, "1 of the 1 l".to_owned())]);
+        assert_eq!(gaps("a\nb\n", 2), []);
+        assert_eq!(gaps(&("a\n".repeat(2000) + "no newline"), 2000), []);
     }
 
     #[test]

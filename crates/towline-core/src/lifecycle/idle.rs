@@ -125,6 +125,7 @@ impl IdleJob {
             && matches!(pod.phase, Phase::Pending | Phase::Running)
             && pod.meta.deleted.is_none()
             && pod.disruption.is_none()
+            && !pod.may_end_unseen()
             && pod.unscheduled.as_ref().is_none_or(|condition| !condition.message.contains("not found"))
             && pod.containers.iter().all(|container| container.restarts == 0 && is_idle_state(&container.state))
     }

@@ -68,6 +68,8 @@ pub struct LogReading {
     /// Whether the last stream ended well and nothing has gone wrong since, so that no line was missed.
     is_drained: bool,
     lines_at_open: u64,
+    /// Whether the log of a container that stays has been given time to catch up with its agent.
+    has_waited_for_lines: bool,
     /// When the server began to answer that it cannot get the finished run's log.
     unreachable_since: Option<Duration>,
 }
@@ -93,6 +95,7 @@ impl LogReading {
             denials: 0,
             is_drained: false,
             lines_at_open: 0,
+            has_waited_for_lines: false,
             unreachable_since: None,
         }
     }
@@ -105,6 +108,7 @@ impl LogReading {
     /// Starts a connection, and says how many lines from the end to ask for; none means the whole file.
     pub fn open(&mut self, cursor: &mut Cursor, run: &Run, now: Timestamp) -> Option<u64> {
         let tail = cursor.open(now);
+        cursor.expect_lines(run.lines_written);
         self.lines_at_open = cursor.position().lines;
         if run.may_restart && run.is_over && (self.is_drained || self.lines_at_open < FEW_LINES) {
             // The kubelet may be further along than the API shows, and the name then means a later run.
@@ -124,7 +128,9 @@ impl LogReading {
         if cursor.position().lines > self.lines_at_open {
             self.is_drained = false;
         }
+        let may_lag = self.to_end && run.is_staying && cursor.missing_lines() > 0;
         let how = match streamed {
+            Ok(true) if may_lag && !std::mem::replace(&mut self.has_waited_for_lines, true) => Close::Ended,
             Ok(true) if run.is_over => Close::Complete,
             Ok(true) => Close::Ended,
             _ => Close::Cut,
@@ -201,6 +207,7 @@ impl LogReading {
     /// Ends a log that is gone, with a gap unless its last stream ran to its end.
     pub fn abandon(&self, cursor: &mut Cursor, run: &Run, cause: &str, now: Timestamp) {
         let cause = if self.is_drained { None } else { Some(cause) };
+        cursor.expect_lines(run.lines_written);
         cursor.abandon(cause, run.finished.unwrap_or(now));
     }
 }

@@ -3,6 +3,7 @@
 //! Each is a function or a small state machine. Its driver does the I/O and passes in the time.
 
 pub mod admission;
+pub mod agent;
 pub mod change;
 pub mod collision;
 pub mod creation;

@@ -4,6 +4,7 @@ use super::kueue;
 use crate::limits::Budget;
 use crate::object::{containers_in, for_each_container, for_each_variable, items, kind, meta, template_of};
 use crate::redaction::Values;
+use crate::render::agent;
 use crate::{InputError, marks};
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
@@ -53,6 +54,7 @@ pub fn copy_of(source: &Value) -> Value {
         _ => source.clone(),
     };
     drop_injected_containers(&mut copy);
+    agent::strip(&mut copy);
     if let Some(annotation) = crate::job_files::FilesAnnotation::on(source) {
         crate::render::helpers::strip(&mut copy, &annotation);
     }
@@ -107,19 +109,27 @@ pub fn recipe(object: &Value, other_values: &Values) -> Value {
             variable.insert(NOT_STORED.to_owned(), true.into());
         }
     });
-    // The helpers' scripts may spell anything, and give nothing away.
+    // The helpers' scripts and the agent's flags may spell anything, and give nothing away.
     let mut own = recipe.clone();
+    agent::strip(&mut own);
     crate::render::helpers::strip(&mut own, &Default::default());
+    let has_value = |word: &str| own_values.occur_in(word) || other_values.occur_in(word);
     let gives_value_away = |container: &&Value| {
-        let mut words = items(&container["command"]).chain(items(&container["args"])).filter_map(Value::as_str);
-        words.any(|word| own_values.occur_in(word) || other_values.occur_in(word))
+        items(&container["command"]).chain(items(&container["args"])).filter_map(Value::as_str).any(has_value)
     };
+    let setup_has_value = agent::setup_script(&recipe).is_some_and(|script| has_value(&script));
     let telling = containers_in(&template_of(&own)["spec"]).filter(gives_value_away);
     let telling: HashSet<_> = telling.map(|container| &container["name"]).collect();
     for_each_container(&mut recipe, |container| {
         if container.is_object() && telling.contains(&container["name"]) {
             retain(container, "", |field| field != "args");
             container["command"] = json!([NOT_STORED]);
+        } else if setup_has_value && container["command"][0] == marks::AGENT_PATH {
+            let words = crate::json::list(container, &["command"]);
+            let script = words.iter().position(|word| word.as_str().is_some_and(|word| word.starts_with("--setup=")));
+            if let Some(position) = script {
+                words.remove(position);
+            }
         }
     });
     recipe

@@ -94,6 +94,9 @@ pub fn complete(
     context: &Context,
     main_name: Option<&str>,
 ) -> Result<(), InputError> {
+    if options.sync.is_some() && options.fetch.is_empty() {
+        return Err(InputError::new("--sync copies what --fetch names, and there is no --fetch"));
+    }
     helpers::apply(object, options, context, main_name)
 }
 
@@ -120,6 +123,7 @@ pub fn mark(object: &mut Value, options: &JobOptions, context: &Context) {
     let mut work = unique.iter().fold(work.to_string(), |work, unique| work.replace(unique, ""));
     work.extend(context.files.sent.iter().map(|sent| sent.digest.as_str()));
     work.extend(context.files.table.iter().map(|table| table.digest.as_str()));
+    work.extend(options.setup.as_deref());
     let key = options.key.as_deref().map(|key| (marks::KEY, names::derived_id(key)));
     let marks = [(marks::SUBMISSION, context.submission.clone()), (marks::WORK, names::derived_id(&work))];
     for (name, value) in marks.into_iter().chain(key) {

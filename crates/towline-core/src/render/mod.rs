@@ -2,6 +2,7 @@
 //!
 //! A job built from flags starts as a skeleton, and takes its options the way a manifest does.
 
+pub mod agent;
 mod array;
 mod container;
 mod context;

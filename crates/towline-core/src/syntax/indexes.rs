@@ -61,23 +61,6 @@ pub fn write(indexes: &[u32]) -> String {
     ranges.collect::<Vec<_>>().join(",")
 }
 
-/// The index at `position` among those that [`write`] wrote.
-pub fn nth(text: &str, mut position: u32) -> Option<u32> {
-    for part in text.split(',') {
-        // An array with a step has thousands of single indexes, which need not be read to be counted.
-        if position > 0 && !part.bytes().any(|byte| byte == b'-') {
-            position -= 1;
-            continue;
-        }
-        let (first, last, _) = span(part)?;
-        if position <= last - first {
-            return Some(first + position);
-        }
-        position -= last - first + 1;
-    }
-    None
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,7 +70,7 @@ mod tests {
         let Array { indexes, at_once } = array("9,1-3,2,20-26:3%4").unwrap();
         let text = write(&indexes.unwrap());
         assert_eq!((text.as_str(), at_once), ("1-3,9,20,23,26", Some(4)));
-        let found: Vec<_> = (0..9).map_while(|position| nth(&text, position)).collect();
+        let found: Vec<_> = (0..9).map_while(|position| towline_protocol::tasks::nth_index(&text, position)).collect();
         assert_eq!(found, [1, 2, 3, 9, 20, 23, 26]);
         assert_eq!(array("%5").unwrap(), Array { indexes: None, at_once: Some(5) });
     }

@@ -57,6 +57,14 @@ pub fn bytes(text: &str) -> Result<f64, InputError> {
     }
 }
 
+/// A size for people, rounded up, that `--memory` takes too.
+pub fn write_bytes(bytes: u64) -> String {
+    match bytes.div_ceil(1 << 20) {
+        mebibytes if mebibytes < 1024 => format!("{mebibytes}Mi"),
+        mebibytes => format!("{}Gi", (mebibytes as f64 / 102.4).ceil() / 10.0),
+    }
+}
+
 /// What `REQUEST`, `REQUEST:LIMIT` or `:LIMIT` asks for.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Bounds {

@@ -63,6 +63,58 @@ impl Sidecars {
     }
 }
 
+/// Whether a job's command runs under the agent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AgentMode {
+    /// Where it can, or where an option needs it.
+    Auto,
+    /// Always, or else the job is refused.
+    On,
+    /// Never.
+    Off,
+}
+
+impl AgentMode {
+    /// Reads `--agent`.
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        Ok(match choice(text, &["auto", "on", "off"])? {
+            "auto" => Self::Auto,
+            "on" => Self::On,
+            _ => Self::Off,
+        })
+    }
+}
+
+/// A port of a job, and the port of this machine that leads to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Port {
+    /// 0 for any that is free.
+    pub local: u16,
+    /// The job's.
+    pub remote: u16,
+}
+
+impl Port {
+    /// Reads `[LOCAL:]PORT`. As with kubectl, an empty LOCAL is any that is free.
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        let (local, remote) = text.split_once(':').unwrap_or((text, text));
+        let local = if local.is_empty() { Ok(0) } else { local.parse() };
+        match (local, remote.parse()) {
+            (Ok(local), Ok(remote @ 1..)) => Ok(Self { local, remote }),
+            _ => Err(InputError::expected(text, "PORT or LOCAL:PORT, each up to 65535")),
+        }
+    }
+}
+
+/// Reads `--setup`, which becomes one argument of a program. Linux takes none over 128 KiB.
+pub fn script(text: &str) -> Result<String, InputError> {
+    crate::limits::check_count(text.len(), 100_000, "bytes in the script")?;
+    if text.contains('\0') {
+        return Err(InputError::new("it holds a NUL character, which no program can receive"));
+    }
+    Ok(text.to_owned())
+}
+
 /// How long the cluster keeps a finished Job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ttl {

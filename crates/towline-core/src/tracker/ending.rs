@@ -1,28 +1,18 @@
 //! How a pod ended, in plain words.
 
+use super::agent::{memory_hint, problem_verdict};
 use super::pod::PodRecord;
 use super::presence::Presence;
+use super::wording::{command_error, one_line, with_detail};
 use crate::status::{Attempt, Reason, State, Verdict, exit};
 use crate::view::{ContainerView, Ending, Phase, Role};
-
-/// Makes one line of a message from the cluster or the job, with no control characters.
-pub(super) fn one_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ").trim_end_matches('.').to_owned()
-}
-
-pub(super) fn with_detail(sentence: String, detail: &str) -> String {
-    match one_line(detail) {
-        detail if detail.is_empty() => sentence,
-        detail => format!("{sentence}: {detail}"),
-    }
-}
 
 impl PodRecord {
     /// The pod as one of the job's attempts.
     pub(super) fn attempt(&self) -> Attempt {
         let Verdict { state, reason, message, .. } = self.verdict();
         let exit_code = match self.view.deciding_container() {
+            _ if self.report().is_some_and(|report| !report.has_run()) => None,
             Some((_, ending)) if state.is_final() && ending.started.is_some() => Some(ending.code),
             _ => None,
         };
@@ -35,6 +25,7 @@ impl PodRecord {
             exit_code,
             reason,
             message,
+            usage: self.usage(),
         }
     }
 
@@ -171,6 +162,9 @@ fn node_lost(pod: &str, detail: &str) -> Verdict {
 /// What the end of a container's run means.
 pub(super) fn container_verdict(container: &ContainerView, ending: &Ending) -> Verdict {
     let name = format!("{}container {}", if container.role == Role::Init { "init " } else { "" }, container.name);
+    if let Some(verdict) = problem_verdict(&name, ending) {
+        return verdict;
+    }
     let own = |reason, message| Verdict {
         exit_code: Some(ending.code),
         ..Verdict::failed(reason, with_detail(message, &ending.message))
@@ -180,13 +174,13 @@ pub(super) fn container_verdict(container: &ContainerView, ending: &Ending) -> V
             let message = Some(one_line(&ending.message)).filter(|message| !message.is_empty());
             Verdict { message, ..Verdict::plain(State::Succeeded) }
         }
-        ("OOMKilled", _) => match &container.memory_limit {
-            Some(limit) => {
-                own(Reason::OutOfMemory, format!("{name} went over its memory limit of {limit}")).hint("raise --memory")
-            }
-            None => own(Reason::OutOfMemory, format!("{name} was killed because its node ran out of memory"))
-                .hint("reserve enough with --memory"),
-        },
+        ("OOMKilled", _) => {
+            let message = match &container.memory_limit {
+                Some(limit) => format!("{name} went over its memory limit of {limit}"),
+                None => format!("{name} was killed because its node ran out of memory"),
+            };
+            own(Reason::OutOfMemory, message).hint(memory_hint(container, ending))
+        }
         ("StartError" | "ContainerCannotRun", _) => start_error(&name, &ending.message),
         ("ContainerStatusUnknown" | "Unknown", _) => {
             Verdict::failed(Reason::NodeLost, format!("the node lost track of {name}"))
@@ -209,36 +203,4 @@ fn start_error(container: &str, error: &str) -> Verdict {
     command_error(container, error).unwrap_or_else(|| {
         Verdict::failed(Reason::StartError, with_detail(format!("{container} could not be started"), error))
     })
-}
-
-/// The verdict on a runtime's error, if the container's command is its cause.
-pub(super) fn command_error(container: &str, error: &str) -> Option<Verdict> {
-    // The runtime wraps the cause in several layers of its own words, and CRI-O quotes it once more.
-    let error = error.replace("\\\"", "\"");
-    let (program, problem) = runc_cause(&error).or_else(|| crun_cause(&error))?;
-    let program = program.map_or("the command".to_owned(), |name| one_line(&format!("\"{name}\"")));
-    let problem = problem.to_lowercase();
-    Some(if problem.contains("not found") || problem.contains("no such file") {
-        Verdict::failed(Reason::CommandNotFound, format!("{program} was not found in {container}"))
-            .hint("check the command's spelling; for pipes, variables and several words in one string, add --shell")
-    } else {
-        Verdict::failed(Reason::CommandNotExecutable, format!("{program} cannot be executed in {container}"))
-            .hint("make the file executable, or name its interpreter first")
-    })
-}
-
-/// The program and the problem in `exec: "name": problem`.
-fn runc_cause(error: &str) -> Option<(Option<&str>, &str)> {
-    let (_, cause) = error.rsplit_once("exec: ")?;
-    Some(match cause.split_once("\": ") {
-        Some((name, problem)) => (Some(name.strip_prefix('"').unwrap_or(name)), problem),
-        None => (None, cause),
-    })
-}
-
-/// The program and the problem in ``executable file `name` problem``.
-fn crun_cause(error: &str) -> Option<(Option<&str>, &str)> {
-    let (_, cause) = error.split_once("executable file `")?;
-    let (name, problem) = cause.rsplit_once('`')?;
-    Some((Some(name), problem))
 }

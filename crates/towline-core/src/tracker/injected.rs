@@ -42,7 +42,7 @@ fn tolerates_miscount(job: &JobView) -> bool {
 impl Tracker {
     /// How a job's work has ended by its own containers, once all of it has.
     pub(super) fn own_ending(&self, job: &JobView) -> Option<OwnEnding> {
-        if !self.pods.has_injected_workers() {
+        if !self.pods.has_injected_workers() && self.pods.held().next().is_none() {
             return None;
         }
         let pods = self.pods.all();
@@ -103,6 +103,13 @@ impl Tracker {
         }
         let is_overdue = |end| now.duration_since(end).abs() >= USUAL_RELEASE;
         let pod = self.pods.held().find(|pod| pod.view.finished().is_none_or(is_overdue))?;
+        if pod.view.is_staying() {
+            let message =
+                format!("pod {} is kept for --keep-failed or --hold, and holds up the job", pod.view.meta.name);
+            return Some(
+                Verdict::new(State::Running, Reason::SidecarRunning, message).hint("delete it to go on sooner"),
+            );
+        }
         let names: Vec<_> = pod.view.injected_workers().filter(|c| is_running(c)).map(|c| c.name.as_str()).collect();
         let message = format!(
             "pod {} has done its work, but {}, which the cluster added, still runs and holds up the job",

@@ -6,6 +6,7 @@
 //! `state` holds what is known, `observe` changes it, and `step` draws the conclusions, by the rules
 //! in `outcome` and `waiting`. Which containers decide a pod's outcome is in `view/roles.rs`.
 
+mod agent;
 mod ending;
 mod events;
 mod history;
@@ -25,6 +26,7 @@ mod state;
 mod step;
 mod tasks;
 mod waiting;
+mod wording;
 
 pub use injected::HeldPod;
 pub use job_ref::JobRef;
@@ -32,3 +34,4 @@ pub use observation::{Observation, Question};
 pub use runs::{PodRuns, Run};
 pub use state::Tracker;
 pub use step::Changes;
+pub use wording::start_error_code;

@@ -1,6 +1,6 @@
 //! What a backend tells the tracker, and what the tracker asks of it.
 
-use crate::view::{EventView, JobView, PodView};
+use crate::view::{Ending, EventView, JobView, PodView};
 
 /// Something that the backend has seen. "Could not ask" is never one.
 #[derive(Debug, Clone)]
@@ -17,6 +17,8 @@ pub enum Observation {
     PodDeleted(PodView),
     /// All the pods that there are, as of a resource version.
     Pods(Vec<PodView>, Option<u64>),
+    /// The agent in the pod with this UID says that its command has ended.
+    CommandEnded(String, Ending),
     /// A warning about the Job or one of its pods.
     Warning(EventView),
     /// The Events of evictions have been read since these pods ended.

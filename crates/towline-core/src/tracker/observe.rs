@@ -29,6 +29,11 @@ impl Tracker {
             Observation::Pod(view) => self.update_pod(view, Presence::Present),
             Observation::PodDeleted(view) => self.update_pod(view, Presence::Deleted),
             Observation::Pods(views, version) => self.replace_pods(views, version),
+            Observation::CommandEnded(uid, ending) => {
+                if let Some(position) = self.pods.position_of(&uid) {
+                    self.pods.edit(position, |pod| pod.end_command(ending));
+                }
+            }
             Observation::Warning(event) => self.note_warning(event),
             Observation::EvictionsChecked(uids) => {
                 for uid in uids {
@@ -123,6 +128,11 @@ impl Tracker {
     pub fn misses_an_active_pod(&self, listed: &[PodView]) -> bool {
         let listed = uids_of(listed);
         self.pods.active().any(|pod| !listed.contains(pod.view.meta.uid.as_str()))
+    }
+
+    /// The pods whose agents must be asked for [`Observation::CommandEnded`], since no status would show it.
+    pub fn pods_that_may_end_unseen(&self) -> impl Iterator<Item = &PodView> {
+        self.pods.active().map(|pod| &pod.view).filter(|pod| pod.may_end_unseen())
     }
 
     /// What the backend should find out next.

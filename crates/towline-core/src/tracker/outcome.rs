@@ -1,10 +1,10 @@
 //! Whether a job has ended, and how.
 
-use super::ending::with_detail;
 use super::injected::OwnEnding;
 use super::pod::PodRecord;
 use super::presence::Presence;
 use super::state::Tracker;
+use super::wording::with_detail;
 use crate::status::{Kind, Reason, State, Verdict, exit};
 use crate::syntax::duration;
 use crate::view::{Condition, JobView, Meta, Phase};

@@ -35,6 +35,9 @@ pub(super) struct PodRecord {
     eviction_checked: bool,
     /// The last run that failed by itself. Deleting a pod that restarts in place hides that run.
     pub last_failure: Option<(String, Ending)>,
+    /// The end that its agent has told of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command_ending: Option<Box<Ending>>,
     /// The phases that there have been events for.
     #[serde(rename = "announced")]
     pub reported_phases: Vec<String>,
@@ -47,7 +50,21 @@ impl PodRecord {
         record
     }
 
-    pub fn update(&mut self, view: PodView, presence: Presence) -> bool {
+    /// A command that was told to stop may have exited with 0, and the news of why may still be on its way. So
+    /// then the pod's own end is waited for.
+    pub fn end_command(&mut self, ending: Ending) -> bool {
+        let was_stopped = ending.report.as_ref().is_none_or(|report| report.was_stopped);
+        if was_stopped || self.view.restarts_in_place || !self.view.runs_agent() {
+            return false;
+        }
+        self.command_ending = Some(Box::new(ending));
+        self.update(self.view.clone(), self.presence)
+    }
+
+    pub fn update(&mut self, mut view: PodView, presence: Presence) -> bool {
+        if let Some(ending) = &self.command_ending {
+            view.end_command(ending);
+        }
         let is_known = view == self.view && (presence == self.presence || presence == Presence::Present);
         if is_known || view.meta.is_older_than(&self.view.meta) {
             return false;
@@ -117,10 +134,10 @@ impl PodRecord {
         self.view.is_terminal() || self.presence != Presence::Present
     }
 
-    /// Whether its own containers have ended, and only injected ones keep it from ending.
+    /// Whether its own containers have ended, and only injected ones or its agent keep it from ending.
     pub fn is_held(&self) -> bool {
         let runs_on = self.view.injected_workers().any(|container| container.ending().is_none());
-        self.is_left_alone() && self.view.is_terminal() && runs_on
+        self.is_left_alone() && self.view.is_terminal() && (runs_on || self.view.is_staying())
     }
 
     /// Whether it is there, and neither the kubelet nor a deletion is ending it.

@@ -190,7 +190,7 @@ impl PodTable {
         self.needing_eviction_check.iter().map(|position| &self.records[*position])
     }
 
-    /// The pods that only injected containers keep from ending, oldest first.
+    /// The pods that only injected containers or their agents keep from ending, oldest first.
     pub fn held(&self) -> impl Iterator<Item = &PodRecord> {
         self.held.iter().map(|position| &self.records[*position])
     }

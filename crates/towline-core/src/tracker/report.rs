@@ -4,7 +4,7 @@ use super::job_ref::JobRef;
 use super::pod::PodRecord;
 use super::state::Tracker;
 use super::tasks::TaskState;
-use crate::status::{JobStatus, State, TaskCounts, Verdict};
+use crate::status::{JobStatus, State, TaskCounts, Usage, Verdict};
 use crate::syntax::indexes;
 use crate::view::ContainerView;
 use jiff::Timestamp;
@@ -28,6 +28,7 @@ impl Tracker {
             self.credit_main_container(&mut status);
             self.add_end_time(&mut status, now);
             self.add_warnings(&mut status);
+            status.usage = Usage::of_all(&status.attempts);
             status.held_by = self.held_by();
         }
         status
@@ -144,6 +145,7 @@ impl Tracker {
         let pods = self.pods.all();
         status.warnings = pods.iter().flat_map(PodRecord::memory_warnings).collect();
         status.warnings.dedup();
+        status.warnings.extend(pods.iter().filter_map(PodRecord::dropped_output_warning));
         let stopped = self.stopped_sidecars(status);
         if !stopped.is_empty() {
             status

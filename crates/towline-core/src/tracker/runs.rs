@@ -33,6 +33,10 @@ pub struct Run {
     pub is_gone: bool,
     /// Whether its pod has failed.
     pub has_failed: bool,
+    /// How many lines its command wrote, if its agent has said.
+    pub lines_written: Option<u64>,
+    /// Whether its container runs on after its end, so that no stream of its log ends by itself.
+    pub is_staying: bool,
     is_init: bool,
     is_sequential: bool,
 }
@@ -141,6 +145,8 @@ impl Tracker {
             is_over: ending.is_some() || superseded_by > 0 || pod.is_over(),
             is_gone: pod.presence != Presence::Present,
             has_failed: pod.view.phase == Phase::Failed,
+            lines_written: ending.and_then(|ending| Some(ending.report.as_ref()?.lines)),
+            is_staying: pod.view.is_staying() && ending.is_some_and(|ending| ending.report.is_some()),
             is_init: container.role == Role::Init,
             is_sequential,
         })

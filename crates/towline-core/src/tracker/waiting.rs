@@ -1,8 +1,9 @@
 //! Why a job that has not ended is not getting on, in plain words.
 
-use super::ending::{command_error, container_verdict, one_line, with_detail};
+use super::ending::container_verdict;
 use super::pod::PodRecord;
 use super::state::Tracker;
+use super::wording::{command_error, one_line, with_detail};
 use crate::marks;
 use crate::quota::{Shortage, cause_of_refusal};
 use crate::status::{Reason, Standstill, State, Verdict};

@@ -1,5 +1,6 @@
 //! The few fields of the API's JSON that the summaries are made from. Serde skips the rest unread.
 
+use super::agent::AgentView;
 use super::container::{ContainerState, ContainerView, Ending};
 use super::event::EventView;
 use super::job::{Indexed, JobView};
@@ -7,7 +8,6 @@ use super::meta::{Condition, Meta};
 use super::pod::{Phase, PodView};
 use super::roles::{ListedIn, is_helper, role_of};
 use crate::marks;
-use crate::syntax::indexes;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -64,7 +64,7 @@ api_structs! {
         node_name: Option<String>, restart_policy: String, init_containers: Vec<Container>, containers: Vec<Container>,
         volumes: Vec<Volume>,
     }
-    Container { name: String, image: String, restart_policy: String, resources: Resources }
+    Container { name: String, image: String, command: Vec<String>, restart_policy: String, resources: Resources }
     Resources { limits: Map }
     Volume { empty_dir: EmptyDir }
     EmptyDir { size_limit: Option<IgnoredAny> }
@@ -87,6 +87,7 @@ impl From<Metadata> for Meta {
     fn from(mut metadata: Metadata) -> Self {
         let [by_label, by_old_label, ..] = CONTROLLER_LABELS.map(|label| metadata.labels.remove(label));
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
+        metadata.labels.remove(marks::AGENT);
         // A Job carries its own UID in these labels. An orphaned pod keeps them, and loses its owner.
         let by_label = by_label.or(by_old_label).filter(|uid| *uid != metadata.uid);
         let owner = controller.map(|owner| owner.uid).or(by_label).or(metadata.annotations.remove(marks::CRON_JOB));
@@ -122,7 +123,7 @@ fn json_annotation<T: DeserializeOwned>(annotations: &Map, key: &str) -> Option<
 fn task_index(annotations: &Map) -> Option<u32> {
     let position = annotations.get(marks::COMPLETION_INDEX)?.parse().ok()?;
     match annotations.get(marks::INDEXES) {
-        Some(own_indexes) => indexes::nth(own_indexes, position),
+        Some(own_indexes) => towline_protocol::tasks::nth_index(own_indexes, position),
         None => Some(position),
     }
 }
@@ -191,7 +192,8 @@ impl From<Run> for Ending {
         let real = |time: Option<Timestamp>| time.filter(|time| time.as_second() > 0);
         let started = real(run.started_at);
         let finished = real(run.finished_at);
-        Self { code: run.exit_code, reason: run.reason, message: run.message, started, finished }
+        Self { code: run.exit_code, reason: run.reason, message: run.message, started, finished, report: None }
+            .read_report()
     }
 }
 
@@ -229,6 +231,7 @@ impl From<ApiPod> for PodView {
         let has_disk_limit = spec.volumes.iter().any(|volume| volume.empty_dir.size_limit.is_some())
             || spec.containers.iter().any(|container| container.resources.limits.contains_key("ephemeral-storage"));
         let has_lost_its_node = is_cut_off(&status);
+        let agent = spec.containers.iter().find_map(|container| AgentView::of(&container.name, &container.command));
         let init = spec
             .init_containers
             .into_iter()
@@ -250,6 +253,7 @@ impl From<ApiPod> for PodView {
             restarts_in_place: spec.restart_policy != "Never",
             main: metadata.annotations.remove(marks::MAIN_CONTAINER),
             has_disk_limit,
+            agent: agent.map(Box::new),
             meta: metadata.into(),
         };
         pod.assign_roles(&declared.split(',').collect::<Vec<_>>());

@@ -1,5 +1,6 @@
 //! The summary of a Pod.
 
+use super::agent::AgentView;
 use super::container::{ContainerState, ContainerView, Role};
 use super::meta::{Condition, Meta};
 use crate::marks::HOLD_CONTAINER;
@@ -50,6 +51,9 @@ pub struct PodView {
     pub has_disk_limit: bool,
     /// Its containers, init containers first.
     pub containers: Vec<ContainerView>,
+    /// The agent that runs its command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Box<AgentView>>,
 }
 
 impl PodView {
@@ -64,8 +68,12 @@ impl PodView {
         helpers.any(|helper| helper.name == name && matches!(helper.state, ContainerState::Running { .. }))
     }
 
-    /// Whether it outlasts its work, to hold its outputs.
+    /// Whether it outlasts its work, to hold its outputs or to be looked into.
     pub fn has_holder(&self) -> bool {
-        self.containers.iter().any(|container| container.role == Role::Helper && container.name == HOLD_CONTAINER)
+        self.agent.as_ref().is_some_and(|agent| agent.has_told_of_end)
+            || self
+                .containers
+                .iter()
+                .any(|container| container.role == Role::Helper && container.name == HOLD_CONTAINER)
     }
 }

@@ -69,9 +69,9 @@ impl PodView {
         self.own_containers().filter(|container| matches!(container.role, Role::Init | Role::Worker))
     }
 
-    /// Whether its helper still keeps outputs that are to be fetched.
+    /// Whether its helper or its agent still keeps files for its user.
     pub(crate) fn holds_outputs(&self) -> bool {
-        self.runs_helper(marks::HOLD_CONTAINER)
+        self.runs_helper(marks::HOLD_CONTAINER) || self.is_staying()
     }
 
     /// The annotated container, else the first.
@@ -106,7 +106,7 @@ impl PodView {
     }
 
     /// The phase that its job goes by. Neither holding outputs nor an injected container has a say in it.
-    fn effective_phase(&self) -> Phase {
+    pub(super) fn effective_phase(&self) -> Phase {
         let has_others = self.has_holder() || self.injected_workers().next().is_some();
         if !has_others || !self.reason.is_empty() || !self.has_workers_ended() {
             return self.phase;

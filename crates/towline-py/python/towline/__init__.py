@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ._blocking import Executor, Job, Launcher, find, run, submit
 from ._errors import InvalidInput, JobFailed, JobNotFound, TowlineError, WaitTimeout
+from ._inside import Completed, PortForward
 from ._options import JobOptions, Options
 from ._values import KnownTask, Line, Result, Task, TaskEvent
 
@@ -23,6 +24,7 @@ else:
 
 
 __all__ = [
+    "Completed",
     "Executor",
     "InvalidInput",
     "Job",
@@ -33,6 +35,7 @@ __all__ = [
     "Launcher",
     "Line",
     "Options",
+    "PortForward",
     "Result",
     "Task",
     "TaskEvent",

@@ -15,7 +15,7 @@ Duration = str | float | timedelta
 Command = Sequence[str | os.PathLike[str]]
 
 SHAPES = _native.option_shapes()
-DURATIONS = {"deadline", "start_timeout", "grace", "ttl", "task_deadline", "hold"}
+DURATIONS = {"deadline", "start_timeout", "grace", "ttl", "task_deadline", "hold", "keep_failed", "sync"}
 
 
 class JobOptions(TypedDict, total=False):
@@ -27,8 +27,14 @@ class JobOptions(TypedDict, total=False):
     keep_entrypoint: bool | None
     shell: bool | None
     workdir: Text | None
+    setup: Text | None
     pod: bool | None
     container: Text | None
+    stdin: bool | None
+    tty: bool | None
+    port: int | str | Sequence[int | str] | None
+    keep_failed: Text | None
+    agent: Text | None
     name: Text | None
     prefix: Text | None
     key: Text | None
@@ -77,6 +83,7 @@ class JobOptions(TypedDict, total=False):
     send: Many | None
     fetch: Many | None
     hold: Text | None
+    sync: Text | None
     force: bool | None
     restart_policy: Text | None
     dns_policy: Text | None
@@ -129,6 +136,8 @@ def _convert(name: str, value: Any) -> Any:
         if value < 0:
             raise InvalidInput(f"{name} cannot be negative")
         return value
+    if name == "port":
+        return [str(port) for port in ([value] if isinstance(value, int | str) else value)]
     if isinstance(value, Mapping):
         for key in value:
             if "=" in key:

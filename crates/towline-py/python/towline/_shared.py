@@ -71,11 +71,12 @@ class BaseStream(Generic[T]):
 
 
 class BaseJob:
-    """A job. Dropping it leaves the job running."""
+    """A job. Dropping it leaves the job running. `ports` has the local port for each that `port` has named."""
 
     def __init__(self, native: _native.Job) -> None:
         self._native = native
         self.name, self.namespace = native.identity()
+        self.ports = native.ports()
 
     def __repr__(self) -> str:
         return f"<towline job {self.namespace}/{self.name}>"

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from ._inside import Completed, Input, Output, PortForward, open_streams, words_of
 from ._native import Waiting
 from ._options import Command, Duration, JobOptions, Options, to_spec
 from ._shared import (
@@ -62,8 +63,8 @@ class Job(BaseJob):
         """
         return await self._wait(waiting(self._native, timeout, sink), progress, check)
 
-    async def _wait(self, how: Waiting, progress: Progress | None, check: bool) -> Result:
-        with closing(_Stream(self._native.wait(how), read_json)) as items:
+    async def _wait(self, how: Waiting, progress: Progress | None, check: bool, lends_streams: bool = False) -> Result:
+        with closing(_Stream(self._native.wait(how, lends_streams), read_json)) as items:
             while (result := conclude(await anext(items), progress, check)) is None:
                 pass
             return result
@@ -79,6 +80,48 @@ class Job(BaseJob):
     async def fetch(self, folder: str | Path = ".", *, overwrite: bool = False) -> list[Path]:
         """Wait for its command to end, copy what its `fetch` option names into `folder`, and give the paths."""
         return await wrap_future(self._native.fetch(Path(folder), overwrite))
+
+    async def attach(self, input: Input = None, *, stdout: Output = None, stderr: Output = None) -> Completed:
+        """Give `input` to a job that was submitted with `stdin=True`, and take its output, byte for byte.
+
+        Each stream may be a binary file. An output that has none is in the result. `wait` then gives the outcome.
+        """
+        with open_streams(input, stdout, stderr) as streams, closing(self._native.attach(streams.descriptors)) as job:
+            return streams.finish(await wrap_future(job.code))
+
+    async def exec(
+        self,
+        command: Command,
+        /,
+        *,
+        input: Input = None,
+        stdout: Output = None,
+        stderr: Output = None,
+        tty: bool = False,
+        index: int | None = None,
+    ) -> Completed:
+        """Run a command in its container, with streams as `attach` has them. `index` picks a task of an array."""
+        with (
+            open_streams(input, stdout, stderr) as streams,
+            closing(self._native.target(index).exec(words_of(command), tty, streams.descriptors)) as process,
+        ):
+            return streams.finish(await wrap_future(process.code))
+
+    async def copy_from(self, path: str, destination: str | Path = ".", *, index: int | None = None) -> Path:
+        """Copy a file or folder from its container, as `cp -r` would, and give its place."""
+        return await wrap_future(self._native.target(index).copy_from(path, str(destination)))
+
+    async def copy_to(self, source: str | Path, path: str = ".", *, index: int | None = None) -> None:
+        """Copy a file or folder into its container, as `cp -r` would."""
+        await wrap_future(self._native.target(index).copy_to(str(source), path))
+
+    async def forward_port(self, port: int, *, local: int = 0, index: int | None = None) -> PortForward:
+        """Forward one of its ports to `local` on loopback, or else to any port that is free."""
+        return PortForward(await wrap_future(self._native.target(index).forward_port(local, port)))
+
+    async def resource_use(self) -> list[Json]:
+        """Give what each of its running pods uses now, as `towline top -o json` prints it."""
+        return list(json.loads(await wrap_future(self._native.resource_use())))
 
     async def cancel(self) -> None:
         """End it for good, and wait for its pods to go."""
@@ -106,10 +149,10 @@ class Launcher(BaseLauncher):
         sink: Sinks = (),
         **options: Unpack[JobOptions],
     ) -> Result:
-        """Start a job and wait for its end, as `submit` and `Job.wait` do."""
+        """Start a job and wait for its end, as `submit` and `Job.wait` do. With `stdin`, it gets Python's streams."""
         how = waiting(self._native, timeout, sink)
         job = await self.submit(command, local=local, **options)
-        return await job._wait(how, progress, check)
+        return await job._wait(how, progress, check, lends_streams=True)
 
     async def dry_run(
         self, command: Command = (), /, *, server: bool = False, **options: Unpack[JobOptions]

@@ -1,10 +1,13 @@
 //! What a client knows of one job, which its handle and the followers of that share.
 
 use super::counters::CountedJob;
+use super::port_forward::{PortForward, Route};
 use super::transfer_task::TransferTask;
 use crate::connection::Connection;
 use crate::error::{Error, ErrorKind};
 use crate::notices::Notices;
+use crate::plan::Guess;
+use crate::ports::Listener;
 use std::sync::Arc;
 use tokio::time::Instant;
 use towline_core::render::Lifetime;
@@ -18,6 +21,12 @@ pub struct Job {
     /// Set for the caller that created the job.
     pub ownership: Option<Arc<Ownership>>,
     pub transfers: Option<Arc<TransferTask>>,
+    pub ports: Arc<[PortForward]>,
+    /// Whether its command waits for this caller to take its streams.
+    pub awaits_client: bool,
+    /// For how many seconds its container stays after a failure, if this handle started it.
+    pub keep_failed: Option<u64>,
+    pub guess: Option<Arc<Guess>>,
 }
 
 /// What the caller that created a job has asked to be enforced.
@@ -29,6 +38,26 @@ pub struct Ownership {
 }
 
 impl Job {
+    pub fn new(connection: Arc<Connection>, reference: JobRef) -> Self {
+        Self {
+            connection,
+            reference,
+            ownership: None,
+            transfers: None,
+            ports: Arc::default(),
+            awaits_client: false,
+            keep_failed: None,
+            guess: None,
+        }
+    }
+
+    /// Starts to pass on the listener's connections, unless the job is a service's.
+    pub fn forward(&self, listener: Arc<Listener>, index: Option<u32>) -> Option<PortForward> {
+        let containers = self.connection.containers.clone()?;
+        let route = Route { containers, job: self.reference.clone(), index, notices: self.notices().clone() };
+        Some(PortForward::start(route, listener))
+    }
+
     pub fn name(&self) -> &str {
         &self.reference.name
     }

@@ -66,11 +66,23 @@ impl Client {
     }
 
     /// Starts a job, and waits for its end. A job that fails is an [`Outcome`], not an error.
+    /// With the option `stdin`, the job gets this program's stdin, stdout and stderr.
     pub fn run(&self, spec: JobSpec) -> impl Future<Output = Result<Outcome>> + Send {
-        let submitting = self.submit(spec);
+        self.run_with(spec, CallOptions::default())
+    }
+
+    pub(super) fn run_with(&self, spec: JobSpec, call: CallOptions) -> impl Future<Output = Result<Outcome>> + Send {
+        let request = Box::new((spec, call));
         async move {
-            let job = submitting.await?;
-            job.wait().await
+            let (spec, call) = &*request;
+            let mut can_restart = true;
+            loop {
+                let job = self.submit_with(spec.clone(), CallOptions { can_restart, ..call.clone() }).await?;
+                match job.wait_with_own_streams(Follow::default(), |_| {}).await {
+                    Err(error) if error.asks_for_restart() => can_restart = false,
+                    outcome => return outcome,
+                }
+            }
         }
     }
 
@@ -86,7 +98,7 @@ impl Client {
     }
 
     fn found(&self, Found { job, is_history }: Found) -> JobHandle {
-        let job = Job { connection: self.connection.clone(), reference: job, ownership: None, transfers: None };
+        let job = Job::new(self.connection.clone(), job);
         JobHandle { job, is_history, first_status: None }
     }
 
@@ -158,18 +170,32 @@ impl Client {
         self.start(spec, CallOptions { is_detached: true, ..CallOptions::default() }).await
     }
 
-    /// Like [`Self::apply`], but once `interrupt` is notified it gives up, unless it may have created something.
+    /// Like [`Self::apply`], for the command's `run`. Once `interrupt` is notified it gives up, unless it may have
+    /// created something. With `can_restart`, the job's updates may end with an error that asks for that.
     #[doc(hidden)]
-    pub async fn apply_until(&self, spec: JobSpec, interrupt: Arc<tokio::sync::Notify>) -> Result<Submission> {
-        self.start(spec, CallOptions { interrupt, ..CallOptions::default() }).await
+    pub async fn apply_until(
+        &self,
+        spec: JobSpec,
+        interrupt: Arc<tokio::sync::Notify>,
+        can_restart: bool,
+    ) -> Result<Submission> {
+        self.start(spec, CallOptions { interrupt, can_restart, shows_terminal: true, ..CallOptions::default() }).await
     }
 
     async fn start(&self, spec: JobSpec, call: CallOptions) -> Result<Submission> {
         let blame = self.connection.settings.blame_for(&spec);
         let (submitted, lifetime) = self.connection.submit.submit(spec, call).await.map_err(blame)?;
-        let Submitted { jobs, resources, warnings, waited, transfers } = submitted;
-        let jobs = jobs.into_iter().map(|started| self.adopt(started, lifetime, transfers.clone(), waited));
-        Ok(Submission { jobs: jobs.collect(), resources, warnings })
+        let Submitted { jobs, resources, warnings, waited, transfers, ports, awaits_client, guess, keep_failed } =
+            submitted;
+        let mut jobs: Vec<_> =
+            jobs.into_iter().map(|started| self.adopt(started, lifetime, transfers.clone(), waited)).collect();
+        if let [JobHandle { job, .. }] = &mut jobs[..] {
+            job.awaits_client = awaits_client;
+            job.keep_failed = keep_failed;
+            job.guess = guess.map(Arc::new);
+            job.ports = ports.into_iter().filter_map(|listener| job.forward(listener, None)).collect();
+        }
+        Ok(Submission { jobs, resources, warnings })
     }
 
     /// The objects that [`Self::submit`] would create, with the values of Secrets left out.

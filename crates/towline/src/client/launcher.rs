@@ -71,7 +71,7 @@ impl Launcher {
 
     /// Starts a job, and waits for its end.
     pub async fn run(&self, call: JobSpec) -> Result<Outcome> {
-        self.submit(call).await?.wait().await
+        self.client.run_with(self.complete(call).await?, self.call_options.clone()).await
     }
 
     /// The objects that [`Self::submit`] would create, transformed.

@@ -87,7 +87,7 @@ impl Search {
     /// Passes the job's updates on. If gaps are all that it has, they stay in `held`.
     async fn relay(&mut self, found: Found) -> Result<()> {
         let mut source_notice = self.source_notice(&found);
-        let job = Job { connection: self.connection.clone(), reference: found.job, ownership: None, transfers: None };
+        let job = Job::new(self.connection.clone(), found.job);
         let mut updates = Updates::start(job, self.follow.clone());
         // With a `tail` of 0 no line is expected, so none is missed.
         let mut has_output = self.follow.tail == Some(0);

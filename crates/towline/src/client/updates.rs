@@ -4,6 +4,7 @@ use super::filter::Filter;
 use super::follow::Follow;
 use super::job::Job;
 use super::watchdog::Watchdog;
+use super::wrong_guess;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{FollowScope, Update};
 use crate::sinks::Sink;
@@ -96,6 +97,8 @@ async fn send_updates(job: &Job, follow: &Follow, sender: &UpdateSender) -> Resu
     let mut filter = Filter::new(follow);
     let mut result = None;
     let mut given_up = None;
+    let mut complaint = None;
+    let mut may_complain = job.guess.is_some();
     loop {
         let entry = tokio::select! {
             entry = entries.try_next() => entry?,
@@ -110,7 +113,17 @@ async fn send_updates(job: &Job, follow: &Follow, sender: &UpdateSender) -> Resu
         };
         match entry {
             None => break,
-            Some(Entry::Output(output)) => sender.send_all(filter.output(output).map(Update::Output)).await,
+            // It is held back, since it is not the job's own if that is started again.
+            Some(Entry::Output(output))
+                if std::mem::take(&mut may_complain) && wrong_guess::is_runtime_complaint(&output) =>
+            {
+                complaint = Some(output);
+            }
+            Some(Entry::Output(output)) => {
+                for output in complaint.take().into_iter().chain([output]) {
+                    sender.send_all(filter.output(output).map(Update::Output)).await;
+                }
+            }
             Some(Entry::Note(Note::CaughtUp)) => sender.send_all(filter.release_tail()).await,
             Some(Entry::Note(Note::Gap(gap))) => {
                 if filter.wants_gap(&gap) {
@@ -134,6 +147,11 @@ async fn send_updates(job: &Job, follow: &Follow, sender: &UpdateSender) -> Resu
             }
         }
     }
+    drop(entries);
+    if let Some(status) = &result {
+        Box::pin(wrong_guess::check(job, status)).await?;
+    }
+    sender.send_all(complaint.and_then(|output| filter.output(output)).map(Update::Output)).await;
     sender.send_all(filter.release_tail()).await;
     sender.send_all(filter.close()).await;
 

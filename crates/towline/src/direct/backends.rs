@@ -6,7 +6,7 @@ use crate::follow::{ClusterFollower, Follower, LocalFollower, OwnSupervisors};
 use crate::kubernetes::Kubernetes;
 use crate::local::{self, Local};
 use crate::settings::{Cluster, Settings, Target};
-use crate::store::Store;
+use crate::store::{Guesses, Store};
 use futures::future::join_all;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use towline_core::tracker::JobRef;
 pub struct Direct {
     pub(super) settings: Settings,
     pub(super) store: Arc<Store>,
+    pub(super) guesses: Arc<Guesses>,
     pub(super) local: Arc<Local>,
     local_follower: Arc<LocalFollower>,
     /// By name; the kubeconfig's own context has none.
@@ -31,7 +32,8 @@ impl Direct {
         let supervisors = Arc::new(OwnSupervisors::new(store.clone(), settings.supervisor.clone()));
         let local = Arc::new(Local::new(&settings, store.clone(), supervisors.clone()));
         let local_follower = Arc::new(LocalFollower { store: store.clone(), supervisors });
-        Self { settings, store, local, local_follower, clusters: Default::default() }
+        let guesses = Arc::new(Guesses::new(store.folder()));
+        Self { settings, store, guesses, local, local_follower, clusters: Default::default() }
     }
 
     /// Its store.

@@ -11,6 +11,7 @@ pub fn connection(direct: Arc<Direct>) -> Connection {
         raw_objects: Some(direct.clone()),
         idle_jobs: Some(direct.clone()),
         held_jobs: Some(direct.clone()),
+        containers: Some(direct.clone()),
         ..Connection::new(direct.settings.clone(), direct.store.clone(), direct)
     }
 }

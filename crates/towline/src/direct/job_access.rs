@@ -3,11 +3,13 @@
 use super::backends::Direct;
 use crate::backend::TransferFiles;
 use crate::connection::{Entries, FollowJobs, IdleJobs, RawObjects, WakePermit};
+use crate::container::{EnterJobs, RunningContainer};
 use crate::error::Result;
 use crate::model::FollowScope;
 use crate::transfer::{FinalStatus, TransferPlan, TransferReport};
 use async_trait::async_trait;
 use serde_json::Value;
+use std::sync::Arc;
 use std::time::Duration;
 use towline_core::syntax::paths::Fetch;
 use towline_core::tracker::JobRef;
@@ -27,6 +29,22 @@ impl TransferFiles for Direct {
 
     async fn fetches(&self, job: &JobRef) -> Result<Vec<Fetch>> {
         self.backend_of(job).await?.fetches(job).await
+    }
+}
+
+#[async_trait]
+impl EnterJobs for Direct {
+    async fn containers(
+        &self,
+        job: &JobRef,
+        index: Option<u32>,
+        patience: Duration,
+    ) -> Result<Vec<Arc<dyn RunningContainer>>> {
+        self.backend_of(job).await?.containers(job, index, patience).await
+    }
+
+    async fn sync_interval(&self, job: &JobRef) -> Result<Option<u64>> {
+        self.backend_of(job).await?.sync_interval(job).await
     }
 }
 

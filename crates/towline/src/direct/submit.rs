@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kubernetes::Kubernetes;
 use crate::model::{DryRun, JobName};
 use crate::plan::{CallOptions, Plan, hide_secrets};
+use crate::ports::Listener;
 use crate::settings::Target;
 use crate::store::{Origin, Record};
 use async_trait::async_trait;
@@ -29,11 +30,12 @@ impl SubmitJobs for Direct {
         if plan.spec.priority.is_some() {
             self.settings.notices.warn_once("priority", "--priority orders a service's queue, and this job is in none");
         }
+        let ports = listen(&plan).await?;
         let submitted = match call.unless_interrupted(self.deleted_job_with_key(&*backend, &plan)).await? {
             Some(earlier) => earlier,
             None => self.start(&*backend, &plan).await?,
         };
-        Ok((Submitted { transfers, ..submitted }, plan.lifetime))
+        Ok((Submitted { transfers, ports, keep_failed: plan.options.keep_failed, ..submitted }, plan.lifetime))
     }
 
     async fn render(&self, spec: JobSpec, call: CallOptions, dry_run: DryRun) -> Result<Vec<Value>> {
@@ -41,7 +43,7 @@ impl SubmitJobs for Direct {
         let mut objects = match backend {
             Err(error) if dry_run == DryRun::Client => {
                 self.settings.notices.info(format!("this dry run uses no kubeconfig: {error}"));
-                plan.transformed(plan.bundle()?).await?.objects().cloned().collect()
+                plan.objects_for_dry_run().await?
             }
             backend => backend?.render(&plan, dry_run).await.map_err(|error| plan.redact(error))?,
         };
@@ -58,7 +60,9 @@ impl Direct {
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
     async fn plan(&self, spec: JobSpec, mut call: CallOptions) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
         call.local |= self.settings.is_local();
+        call.is_direct = true;
         let mut plan = Plan::read(spec, call, &self.settings).await?;
+        plan.guesses = Some(self.guesses.clone());
         plan.load_job_files(Some(&self.store), &self.settings.notices).await?;
         let backend = self.choose_backend(&plan).await;
         match &backend {
@@ -152,6 +156,16 @@ impl Direct {
         let jobs = vec![Started { status, origin, is_new: false }];
         Ok(Some(Submitted { jobs, warnings: vec![warning], ..Submitted::default() }))
     }
+}
+
+/// Opens the ports of `--port`, so that one in use is found before the job starts.
+async fn listen(plan: &Plan) -> Result<Vec<Arc<Listener>>> {
+    let mut listeners = Vec::new();
+    // A local job listens on this machine itself.
+    for port in plan.options.port.iter().filter(|port| !plan.call.local || port.local != port.remote) {
+        listeners.push(Arc::new(Listener::bind(*port).await?));
+    }
+    Ok(listeners)
 }
 
 /// The name that a plan with a key gives its job; none unless it has exactly one.

@@ -4,11 +4,13 @@ use super::files::Files;
 use super::follow::Observers;
 use super::http::confirm_cluster;
 use super::http::request::Propagation;
+use super::inside::running_containers;
 use super::objects::{ClusterClient, removal, snapshot};
 use super::query::{self, Load};
-use super::submit::{self, Creator, held};
+use super::submit::{self, AgentDelivery, Creator, held};
 use super::watch::ClusterWatches;
 use crate::backend::{InspectJobs, ObserveJobs, Observer, StartJobs, Started, StopJobs, Submitted, TransferFiles};
+use crate::container::{EnterJobs, RunningContainer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Check, ClusterInfo, DryRun, FollowScope, JobName, ListOptions};
 use crate::plan::Plan;
@@ -29,8 +31,10 @@ use towline_core::tracker::{JobRef, Tracker};
 pub struct Kubernetes {
     cluster: Arc<ClusterClient>,
     creator: Creator,
+    agents: AgentDelivery,
     observers: Observers,
     files: Files,
+    watches: Arc<ClusterWatches>,
 }
 
 impl Kubernetes {
@@ -40,8 +44,10 @@ impl Kubernetes {
         let watches = Arc::new(ClusterWatches::new(cluster.api.clone()));
         Ok(Self {
             creator: Creator::new(cluster.clone(), watches.clone(), settings.create_limit),
+            agents: AgentDelivery::default(),
             observers: Observers::new(cluster.api.clone(), watches.clone()),
-            files: Files::new(cluster.clone(), watches),
+            files: Files::new(cluster.clone(), watches.clone()),
+            watches,
             cluster,
         })
     }
@@ -138,15 +144,12 @@ impl StartJobs for Kubernetes {
     async fn render(&self, plan: &Plan, dry_run: DryRun) -> Result<Vec<Value>> {
         match dry_run {
             DryRun::Server => submit::dry_run(&self.creator, plan).await,
-            DryRun::Client => {
-                let bundle = plan.transformed(plan.bundle()?).await?;
-                Ok(bundle.objects().cloned().collect())
-            }
+            DryRun::Client => plan.objects_for_dry_run().await,
         }
     }
 
     async fn submit(&self, plan: &Plan) -> Result<Submitted> {
-        submit::submit(&self.creator, plan).await
+        submit::submit(&self.creator, &self.agents, plan).await
     }
 
     async fn read_source(&self, name: &JobName, plan: &mut Plan) -> Result<Option<Value>> {
@@ -228,5 +231,21 @@ impl TransferFiles for Kubernetes {
             ));
         };
         Ok(FilesAnnotation::on(&object).unwrap_or_default().fetches())
+    }
+}
+
+#[async_trait]
+impl EnterJobs for Kubernetes {
+    async fn containers(
+        &self,
+        job: &JobRef,
+        index: Option<u32>,
+        patience: Duration,
+    ) -> Result<Vec<Arc<dyn RunningContainer>>> {
+        running_containers(&self.cluster, &self.watches, job, index, patience).await
+    }
+
+    async fn sync_interval(&self, job: &JobRef) -> Result<Option<u64>> {
+        Ok(self.cluster.read(job).await?.and_then(|object| FilesAnnotation::on(&object)?.sync))
     }
 }

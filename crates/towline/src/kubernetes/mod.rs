@@ -3,17 +3,18 @@
 //! Each line imports only from the lines below it:
 //!
 //! ```text
-//! backend.rs                          puts the parts together
-//! submit/  follow/  files/  query/    one purpose each
-//! logs/  watch/                       streams that outlast outages
-//! objects/                            single reads and deletions
-//! http/                               requests, retries, kubeconfig, exec
+//! backend.rs                                   puts the parts together
+//! submit/  follow/  files/  inside/  query/    one purpose each
+//! logs/  watch/                                streams that outlast outages
+//! objects/                                     single reads and deletions, and the way to an agent
+//! http/                                        requests, retries, kubeconfig, exec
 //! ```
 
 mod backend;
 mod files;
 mod follow;
 mod http;
+mod inside;
 mod logs;
 mod objects;
 mod query;

@@ -1,19 +1,24 @@
 //! Runs one attempt of a local job's task, and tells the supervisor what it does.
 
+use super::agent::{self, LocalAgent};
 use super::config::LocalJobConfig;
 use super::orphans;
 use super::process::{Process, start_error};
 use crate::backend::BATCH_BYTES;
-use crate::files::root_cause;
+use crate::files::{plain, root_cause};
 use crate::task::until;
 use jiff::Timestamp;
 use rustix::process::Signal;
+use std::ffi::OsStr;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
+use tempfile::TempPath;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
 use towline_core::output::Records;
 use towline_core::view::Ending;
+use towline_protocol::launch::Launch;
 
 /// How often output is stored, and a request to stop looked for.
 pub const TICK: Duration = Duration::from_millis(25);
@@ -31,6 +36,8 @@ pub enum AttemptEvent {
 pub struct Attempt {
     pub config: Arc<LocalJobConfig>,
     pub index: Option<u32>,
+    /// Whether no other comes after it if it fails.
+    pub is_last: bool,
     pub events: mpsc::Sender<(Option<u32>, AttemptEvent)>,
     pub is_stopping: watch::Receiver<bool>,
 }
@@ -38,19 +45,57 @@ pub struct Attempt {
 impl Attempt {
     pub async fn run(mut self) {
         let (mut ending, timed_out) = match self.start().await {
-            Ok(process) => {
+            Ok((process, report)) => {
                 let started = Some(Timestamp::now());
                 self.tell(AttemptEvent::Started).await;
                 let (code, timed_out) = self.watch(process).await;
-                (Ending { code, started, ..Ending::default() }, timed_out)
+                (self.with_report(Ending { code, started, ..Ending::default() }, report), timed_out)
             }
             Err(message) => (Ending { code: 128, reason: "StartError".into(), message, ..Ending::default() }, false),
         };
         ending.finished = Some(Timestamp::now());
-        if let Some(workspace) = &self.config.workspace {
+        let is_kept = ending.code != 0 && self.keep_failed().is_some();
+        if let Some(workspace) = self.config.workspace.as_ref().filter(|_| !is_kept) {
             workspace.finish_task(self.index);
         }
         self.tell(AttemptEvent::Ended { ending, timed_out }).await;
+    }
+
+    /// A task's attempts share their folder and their agent's address, so only the last can be kept.
+    fn keep_failed(&self) -> Option<u64> {
+        self.config.launch.as_ref()?.keep_failed.filter(|_| self.is_last)
+    }
+
+    fn with_report(&self, ending: Ending, report: Option<TempPath>) -> Ending {
+        let Some(message) = report.and_then(|file| std::fs::read_to_string(file).ok()) else { return ending };
+        let LocalJobConfig { command, shown_program, .. } = &*self.config;
+        let mut ending = Ending { message, ..ending }.read_report();
+        if let Some(problem) = ending.report.as_mut().and_then(|report| report.problem.as_mut())
+            && *shown_program != command[0]
+        {
+            problem.text =
+                format!("exec: \"{shown_program}\": {}", problem.text.rsplit("\": ").next().unwrap_or_default());
+        }
+        ending
+    }
+
+    /// Gives the agent's process, and the file for its report.
+    fn start_agent(
+        &self,
+        launch: &Launch,
+        folder: &OsStr,
+        variables: &[(String, String)],
+    ) -> io::Result<(Process, TempPath)> {
+        let report = tempfile::Builder::new().prefix("towline-report-").tempfile()?.into_temp_path();
+        let launch = Launch {
+            report: Some(std::path::absolute(&report)?.to_string_lossy().into_owned()),
+            local: Some(LocalAgent::of(&self.config.job.uid, self.index).name),
+            keep_failed: self.keep_failed(),
+            ..launch.clone()
+        };
+        let program = agent::executable()?.to_string_lossy().into_owned();
+        let command = [&[program], &launch.words()[..], &self.config.command].concat();
+        Ok((Process::start(&command, folder, variables)?, report))
     }
 
     async fn tell(&self, event: AttemptEvent) {
@@ -58,14 +103,14 @@ impl Attempt {
         self.events.send((self.index, event)).await.ok();
     }
 
-    async fn start(&self) -> Result<Process, String> {
+    async fn start(&self) -> Result<(Process, Option<TempPath>), String> {
         let config = self.config.clone();
         let index = self.index;
         let folder = match config.workspace.clone() {
             None => config.folder.clone(),
             Some(workspace) => {
                 let preparing = tokio::task::spawn_blocking(move || workspace.prepare(index, &config.fetches));
-                let prepared = preparing.await.map_err(std::io::Error::other).flatten();
+                let prepared = preparing.await.map_err(io::Error::other).flatten();
                 prepared.map_err(|error| format!("its files cannot be put in place: {}", root_cause(&error)))?.into()
             }
         };
@@ -76,12 +121,21 @@ impl Attempt {
             let fields = items.iter().flat_map(|items| items.variables(index));
             variables.extend(fields.map(|(name, value)| (name.clone(), value.clone())));
         }
-        let started = Process::start(command, &folder, &variables);
-        let process = started.map_err(|error| start_error(&self.config.shown_program, &error))?;
+        let (process, report) =
+            match self.config.launch.as_ref().map(|launch| self.start_agent(launch, &folder, &variables)) {
+                Some(Ok((process, report))) => (process, Some(report)),
+                Some(Err(error)) if self.config.needs_agent => {
+                    return Err(format!("Towline's agent cannot be started: {}", plain(&error)));
+                }
+                Some(Err(_)) | None => {
+                    let started = Process::start(command, &folder, &variables);
+                    (started.map_err(|error| start_error(&self.config.shown_program, &error))?, None)
+                }
+            };
         if let (Some(file), Some(leader)) = (&self.config.pid_file, process.leader()) {
             orphans::note(file.as_ref(), leader, self.config.grace);
         }
-        Ok(process)
+        Ok((process, report))
     }
 
     async fn watch(&mut self, mut process: Process) -> (i32, bool) {

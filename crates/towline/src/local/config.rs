@@ -20,7 +20,8 @@ use towline_core::syntax::items::Items;
 use towline_core::syntax::names;
 use towline_core::syntax::paths::{self, Fetch, JobPath};
 use towline_core::tracker::JobRef;
-use towline_core::{JobOptions, spec};
+use towline_core::{InputError, JobOptions, spec};
+use towline_protocol::launch::Launch;
 
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 
@@ -52,6 +53,9 @@ pub struct LocalJobConfig {
     pub fails_fast: bool,
     pub workspace: Option<Workspace>,
     pub fetches: Vec<Fetch>,
+    /// What the agent is to do, if the job has one.
+    pub launch: Option<Launch>,
+    pub needs_agent: bool,
 }
 
 /// The options that repeat a job from any folder.
@@ -89,6 +93,30 @@ fn start_folder(options: &JobOptions, has_workspace: bool) -> Result<PathBuf> {
     let named = options.workdir.as_deref().filter(|_| !has_workspace).unwrap_or(".");
     let folder = std::path::absolute(named).ok().filter(|folder| folder.is_dir());
     folder.ok_or_else(|| Error::invalid(format!("--workdir: there is no folder {named:?} here")))
+}
+
+fn launch(plan: &Plan) -> Result<Option<Launch>> {
+    let options = &plan.options;
+    if super::agent::program().is_none() && plan.needs_agent() {
+        return Err(plan.without_agent(InputError::new("a local job has it only on Linux")));
+    }
+    let is_array = plan.tasks()?.is_some();
+    let stdin = options.stdin == Some(true);
+    let tty = options.tty == Some(true);
+    if stdin && is_array {
+        return Err(Error::invalid("only one task can read stdin").with_hint("use --send or --each"));
+    }
+    let runs_once = !is_array && options.retries.unwrap_or(0) == 0;
+    let launch = Launch {
+        stdin,
+        tty,
+        attached: stdin || (tty && plan.call.shows_terminal && runs_once),
+        patience: Some(plan.context.files.send_timeout),
+        setup: options.setup.clone(),
+        keep_failed: options.keep_failed,
+        ..Launch::default()
+    };
+    Ok((plan.wants_agent() && super::agent::program().is_some()).then_some(launch))
 }
 
 impl LocalJobConfig {
@@ -138,7 +166,8 @@ impl LocalJobConfig {
             command,
             folder: folder.into_os_string(),
             variables,
-            retries: options.retries.unwrap_or(0),
+            // Stdin can be read only once.
+            retries: options.retries.filter(|_| options.stdin != Some(true)).unwrap_or(0),
             deadline: options.deadline,
             grace: options.grace.unwrap_or(DEFAULT_GRACE_SECONDS),
             tasks: plan.tasks()?,
@@ -147,6 +176,8 @@ impl LocalJobConfig {
             fails_fast: options.fail_fast == Some(true),
             fetches: options.fetch.clone(),
             workspace,
+            launch: launch(plan)?,
+            needs_agent: plan.needs_agent(),
         })
     }
 }

@@ -212,6 +212,7 @@ impl Execution {
         let attempt = Attempt {
             config: self.config.clone(),
             index,
+            is_last: attempt > self.config.retries,
             events: self.event_sender.clone(),
             is_stopping: self.is_stopping.subscribe(),
         };

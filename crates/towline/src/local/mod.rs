@@ -3,8 +3,10 @@
 //! Each job has a supervisor, which runs its [`Execution`] and writes its journal. So the store is all
 //! that there is to ask about a local job.
 
+mod agent;
 mod attempt;
 mod config;
+mod containers;
 mod execution;
 mod machine;
 mod orphans;

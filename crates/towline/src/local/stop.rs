@@ -1,5 +1,6 @@
 //! Stops local jobs, from any process: a supervisor looks for a file beside its journal.
 
+use super::agent::LocalAgent;
 use super::machine::Local;
 use super::orphans;
 use crate::backend::StopJobs;
@@ -71,6 +72,11 @@ impl StopJobs for Local {
 
     async fn delete(&self, job: &JobRef) -> Result<()> {
         self.wait_until_stopped(job).await?;
+        if self.options_of(job).await.is_ok_and(|options| options.keep_failed.is_some()) {
+            for kept in self.running_attempts(job, None).await {
+                LocalAgent::of(&job.uid, kept.index()).dismiss().await;
+            }
+        }
         self.store.mark_deleted(&job.uid).await
     }
 }

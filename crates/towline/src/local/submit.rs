@@ -106,6 +106,10 @@ impl StartJobs for Local {
 
         self.create_workspace(&config, plan).await?;
         let origin = config.origin.clone();
+        submitted.awaits_client = config.launch.as_ref().is_some_and(|launch| launch.attached);
+        if config.retries < plan.options.retries.unwrap_or(0) {
+            submitted.warnings.push(render::agent::NO_RETRIES.to_owned());
+        }
         let status = self.supervisors.start(config).await?;
         submitted.resources.push(format!("job/{}", status.name));
         submitted.jobs.push(Started { status, origin, is_new: true });

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::files::{plain, root_cause};
 use crate::store::Store;
-use crate::transfer::{FetchTarget, OutputCollector, Trust, unpack};
+use crate::transfer::{FetchTarget, OutputCollector, Trust, unpack, write_archive};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
@@ -60,7 +60,7 @@ impl Workspace {
     }
 
     /// The place of a job's path. One outside the working folder is this machine's own.
-    fn locate(&self, index: Option<u32>, path: &JobPath) -> PathBuf {
+    pub fn locate(&self, index: Option<u32>, path: &JobPath) -> PathBuf {
         let whole = path.within(&self.workdir);
         below(&whole, &self.workdir).map_or(whole.clone().into(), |rest| self.task(index).join(format!("rel{rest}")))
     }
@@ -113,8 +113,14 @@ impl Workspace {
         tidy(std::fs::remove_dir(&self.folder));
     }
 
-    /// Copies an attempt's outputs as they would come from a pod, and then clears its folder. It blocks.
-    pub fn collect(&self, attempt: &Attempt, fetch_target: &FetchTarget, collection: &mut OutputCollector) {
+    /// Copies an attempt's outputs as they would come from a pod, and clears its folder unless it is kept. It blocks.
+    pub fn collect(
+        &self,
+        attempt: &Attempt,
+        is_kept: bool,
+        fetch_target: &FetchTarget,
+        collection: &mut OutputCollector,
+    ) {
         if !self.task(attempt.index).exists() {
             // A fetch that was killed may have left some of it.
             return self.finish_fetch(attempt.index);
@@ -126,7 +132,11 @@ impl Workspace {
             let source = source.canonicalize().map_err(|_| format!("it wrote no {path} to fetch"))?;
             let (reader, writer) = io::pipe().map_err(|error| plain(&error))?;
             let copied = std::thread::scope(|scope| {
-                let packing = scope.spawn(|| write_archive(&source, writer));
+                let packing = scope.spawn(|| {
+                    let mut writer = io::BufWriter::new(writer);
+                    let name = source.file_name().unwrap_or("outputs".as_ref());
+                    write_archive(&source, name.as_ref(), &mut writer).and_then(|()| io::Write::flush(&mut writer))
+                });
                 let mut reader = io::BufReader::new(reader);
                 let staged = fetch_target.stage(wanted, attempt.index, &mut reader);
                 io::copy(&mut reader, &mut io::sink())?;
@@ -137,7 +147,7 @@ impl Workspace {
         };
         let outputs = fetch_target.fetches.iter().map(fetch).collect();
         collection.add(attempt.index, &attempt.pod, outputs, true);
-        if is_safe {
+        if is_safe && !is_kept {
             self.finish_fetch(attempt.index);
         }
     }
@@ -153,17 +163,4 @@ fn tidy(removed: io::Result<()>) {
     if let Err(error) = removed {
         tracing::debug!("part of a workspace was not removed: {error}");
     }
-}
-
-fn write_archive(source: &Path, writer: io::PipeWriter) -> io::Result<()> {
-    let mut archive = tar::Builder::new(io::BufWriter::new(writer));
-    archive.follow_symlinks(false);
-    archive.sparse(false);
-    let name = source.file_name().unwrap_or("outputs".as_ref());
-    if source.is_dir() {
-        archive.append_dir_all(name, source)?
-    } else {
-        archive.append_path_with_name(source, name)?
-    }
-    io::Write::flush(&mut archive.into_inner()?)
 }

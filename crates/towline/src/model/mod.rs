@@ -7,6 +7,7 @@ mod options;
 mod permissions;
 mod progress;
 mod reports;
+mod resource_use;
 mod scope;
 mod update;
 
@@ -16,5 +17,6 @@ pub use options::{DryRun, ListOptions};
 pub use permissions::PERMISSIONS;
 pub use progress::{Stage, Transfer};
 pub use reports::{Check, Listing};
+pub use resource_use::ResourceUse;
 pub use scope::{FollowScope, Logs};
 pub use update::Update;

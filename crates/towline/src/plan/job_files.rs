@@ -58,6 +58,7 @@ impl Plan {
     pub fn transfers(&self) -> Result<Option<TransferPlan>> {
         let input_archive = self.input_archive.clone().filter(|_| self.context.files.is_streamed() && !self.call.local);
         let fetch_target = FetchTarget::new(self.options.fetch.clone(), ".".as_ref(), self.spec.force == Some(true));
+        let fetch_target = fetch_target.map(|target| target.synced_every(self.options.sync));
         let own_tasks = self.documents.iter().flatten().map(|document| &document.object["spec"]);
         let own_tasks =
             own_tasks.filter(|job| job["completionMode"] == "Indexed").find_map(|job| job["completions"].as_u64());

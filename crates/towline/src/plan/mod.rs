@@ -1,14 +1,17 @@
 //! A job description with everything read that it takes from this machine.
 
+mod agent;
 mod job_files;
 mod manifests;
 mod rerun;
 mod variables;
 
+pub use agent::{Guess, program_for};
 pub use rerun::stored_options;
 
 use crate::error::{CallbackError, Error, Result};
 use crate::settings::Settings;
+use crate::store::Guesses;
 use crate::task::{blocking, unique_id};
 use crate::transfer::InputArchive;
 use serde_json::Value;
@@ -44,6 +47,12 @@ pub struct CallOptions {
     pub is_detached: bool,
     /// Whether manifests that have no job, or several, are refused.
     pub wants_one_job: bool,
+    /// Whether the caller has the backend's credentials itself, and so can reach an agent.
+    pub is_direct: bool,
+    /// Whether it follows the job, and submits it again if that fails for a wrong guess about its agent.
+    pub can_restart: bool,
+    /// Whether it shows a terminal's output as it is, and not line by line.
+    pub shows_terminal: bool,
     /// Once notified, the submission gives up unless it may have created something.
     pub interrupt: Arc<tokio::sync::Notify>,
 }
@@ -86,6 +95,10 @@ pub struct Plan {
     /// The files of `--send`.
     pub input_archive: Option<InputArchive>,
     pub patches: Vec<Document>,
+    /// What became of earlier guesses about agents.
+    pub guesses: Option<Arc<Guesses>>,
+    /// Whether it copies a job that had the agent.
+    source_had_agent: bool,
     namespace_was_named: bool,
 }
 
@@ -152,6 +165,8 @@ impl Plan {
             patches: manifests::read(&options.patch, &options.set)?,
             options,
             namespace_was_named: settings.is_flag("namespace"),
+            guesses: None,
+            source_had_agent: false,
             items: None,
             input_archive: None,
             spec,
@@ -159,6 +174,7 @@ impl Plan {
             context,
         };
         plan.keep_values_out_of_name()?;
+        plan.check_agent_options()?;
         Ok(plan)
     }
 
@@ -187,10 +203,14 @@ impl Plan {
     /// Refuses, before anything is created, manifests with another number of jobs than the caller can take.
     pub fn check_job_count(&self) -> Result<()> {
         let documents = helm::without_undoing_hooks(self.documents.as_deref().unwrap_or_default(), &mut Vec::new());
-        let jobs = documents.iter().filter(|document| is_workload(&document.object));
-        if self.call.wants_one_job && !self.spec.filename.is_empty() && jobs.count() != 1 {
+        let count = documents.iter().filter(|document| is_workload(&document.object)).count();
+        if self.call.wants_one_job && !self.spec.filename.is_empty() && count != 1 {
             return Err(Error::invalid("the manifests must have exactly one Job or Pod")
                 .with_hint("use `apply` for any other number"));
+        }
+        let has_one_client = self.options.stdin == Some(true) || !self.options.port.is_empty();
+        if has_one_client && count > 1 {
+            return Err(Error::invalid("--stdin and --port are for one job, and the manifests have several"));
         }
         Ok(())
     }

@@ -36,6 +36,7 @@ impl Plan {
         if let Some(files) = FilesAnnotation::on(source) {
             self.inherit_files(files)?;
         }
+        self.inherit_agent(source)?;
         self.documents = Some(vec![Document { object: copy::copy_of(source), file: title(source) }]);
         Ok(())
     }
@@ -50,6 +51,10 @@ impl Plan {
         if !self.spec.fetch.is_empty() {
             stored.fetch.clear();
         }
+        if !self.may_inherit_extras() {
+            stored.sync = None;
+            stored.keep_failed = None;
+        }
         self.edit_spec(|own| *own = spec::overlay(stored, own.clone()))?;
         self.documents = None;
 
@@ -60,7 +65,8 @@ impl Plan {
         if self.spec.command.is_empty() {
             flags.push("-- COMMAND".to_owned());
         }
-        Ok(copy::ask_for(&flags)?)
+        copy::ask_for(&flags)?;
+        self.ask_for_inputs(recipe["hadStdin"] == true, recipe["hadSetup"] == true)
     }
 
     /// What a store may keep of a local job: these options, and the names of its variables.
@@ -70,7 +76,16 @@ impl Plan {
         if words.any(|word| values.occur_in(word)) {
             options["command"] = json!([]);
         }
-        json!({"options": options, "variables": self.variable_names()})
+        if self.options.setup.as_ref().is_some_and(|script| values.occur_in(script)) {
+            towline_core::json::remove(&mut options, "setup");
+        }
+        let mut recipe = json!({"options": options, "variables": self.variable_names()});
+        for (key, had) in [("hadStdin", self.options.stdin == Some(true)), ("hadSetup", self.options.setup.is_some())] {
+            if had {
+                recipe[key] = true.into();
+            }
+        }
+        recipe
     }
 
     /// Narrows the copy of an array to the tasks that failed, and those that a failure kept from finishing.
@@ -122,7 +137,9 @@ impl Plan {
             (Some(indexes), Some(limit), None) => Some(format!("{indexes}{limit}")),
             _ => self.spec.array.clone(),
         };
+        let sync = source.sync.filter(|_| self.may_inherit_extras()).map(|seconds| format!("{seconds}s"));
         self.edit_spec(|spec| {
+            spec.sync = spec.sync.take().or(sync);
             spec.array = array;
             if spec.fetch.is_empty() {
                 spec.fetch = source.fetches().iter().map(ToString::to_string).collect();

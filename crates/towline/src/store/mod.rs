@@ -4,6 +4,7 @@
 
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 pub mod frame;
+mod guesses;
 mod index;
 pub mod journal;
 mod lock;
@@ -15,6 +16,7 @@ pub mod scan;
 mod schema;
 mod space;
 
+pub use guesses::Guesses;
 pub use lock::lock_file;
 pub use outbox::PendingEvent;
 pub use prune::{PruneOptions, Pruned};

@@ -33,6 +33,12 @@ impl TransferReport {
     }
 }
 
+/// Whether an attempt that failed for this reason had no chance to write outputs.
+fn precedes_command(reason: Reason) -> bool {
+    use Reason::{AgentFailed, ClientLost, SendFailed, SetupFailed, StartError};
+    matches!(reason, AgentFailed | ClientLost | SendFailed | SetupFailed | StartError)
+}
+
 /// Each fetched path of one attempt, or what is wrong with it.
 type Outputs = Vec<Result<Staged, String>>;
 
@@ -66,11 +72,8 @@ impl OutputCollector {
     fn settle(&mut self, index: Option<u32>, outputs: Outputs) {
         self.settled.insert(index);
         for output in outputs {
-            if let Some((first, others)) = output.as_ref().ok().and_then(|staged| staged.left_out.split_first()) {
-                let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-                self.notices.warn(format!(
-                    "--fetch leaves out {first:?}{more}: a link that leads outside, or no ordinary file"
-                ));
+            if let Some(entries) = output.as_ref().ok().and_then(|staged| staged.left_out.describe()) {
+                self.notices.warn(format!("--fetch leaves out {entries}"));
             }
             let placing = |staged: Staged| {
                 staged.commit().map_err(|cause| format!("the outputs cannot be put in place: {cause}"))
@@ -94,7 +97,7 @@ impl OutputCollector {
         for (index, attempt) in last_attempts {
             let has_run =
                 attempt.state == State::Succeeded || (attempt.state == State::Failed && attempt.exit_code.is_some());
-            if has_run && !self.settled.contains(&index) {
+            if has_run && !attempt.reason.is_some_and(precedes_command) && !self.settled.contains(&index) {
                 let cause = "it was stopped, its --hold ran out, or they were fetched before";
                 self.add_problem(index, format!("pod {} no longer holds its outputs: {cause}", attempt.pod));
             }

@@ -1,21 +1,28 @@
 //! Where outputs go. They are unpacked beside their place first, so that it never has half of them.
 
 use super::staging::{StagingFolder, remove_abandoned};
-use super::{Trust, unpack};
+use super::{LeftOut, Trust, unpack};
 use crate::files::plain;
 use crate::task::lock;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 use tempfile::TempDir;
 use towline_core::InputError;
 use towline_core::syntax::paths::Fetch;
+
+type SharedPaths = Arc<Mutex<HashSet<PathBuf>>>;
 
 /// The `--fetch` options of one job.
 #[derive(Clone)]
 pub struct FetchTarget {
     pub fetches: Vec<Fetch>,
+    /// How often changes are copied while the command runs.
+    pub sync: Option<Duration>,
+    /// What those copies have put in place, and later ones may replace.
+    synced: SharedPaths,
     /// The folder that relative destinations start at.
     base: PathBuf,
     overwrites: bool,
@@ -30,8 +37,8 @@ pub struct Staged {
     item: PathBuf,
     place: PathBuf,
     overwrites: bool,
-    /// The entries that were not safe to unpack.
-    pub left_out: Vec<PathBuf>,
+    synced: SharedPaths,
+    pub left_out: LeftOut,
 }
 
 fn is_real_folder(path: &Path) -> bool {
@@ -45,7 +52,12 @@ fn is_taken(path: &Path) -> bool {
 impl FetchTarget {
     pub fn new(fetches: Vec<Fetch>, base: &Path, overwrites: bool) -> Option<Self> {
         let base = std::path::absolute(base).unwrap_or_else(|_| base.to_owned());
-        (!fetches.is_empty()).then_some(Self { fetches, base, overwrites, staging: Arc::default() })
+        let target = Self { fetches, sync: None, synced: Arc::default(), base, overwrites, staging: Arc::default() };
+        (!target.fetches.is_empty()).then_some(target)
+    }
+
+    pub fn synced_every(self, seconds: Option<u64>) -> Self {
+        Self { sync: seconds.map(Duration::from_secs), ..self }
     }
 
     /// Where a fetched folder's contents go, or a fetched file.
@@ -108,13 +120,26 @@ impl FetchTarget {
 
     /// Unpacks an archive that has the fetched path as its one top entry. It blocks.
     pub fn stage(&self, fetch: &Fetch, index: Option<u32>, archive: impl Read) -> io::Result<Staged> {
+        self.stage_if_any(fetch, index, archive)?.ok_or_else(|| io::Error::other("it is neither a file nor a folder"))
+    }
+
+    /// The same for an archive that may be empty.
+    pub fn stage_if_any(&self, fetch: &Fetch, index: Option<u32>, archive: impl Read) -> io::Result<Option<Staged>> {
         let staging = self.staging_for(fetch)?;
         let folder = tempfile::Builder::new().prefix(".towline-fetch-").tempdir_in(staging.path())?;
         let left_out = unpack(archive, folder.path(), Trust::Foreign)?;
-        let top = folder.path().read_dir()?.next().transpose()?;
-        let item = top.ok_or_else(|| io::Error::other("it is neither a file nor a folder"))?.path();
+        let Some(top) = folder.path().read_dir()?.next().transpose()? else { return Ok(None) };
+        let item = top.path();
         let place = self.place(fetch, index, is_real_folder(&item));
-        Ok(Staged { folder, staging, item, place, overwrites: self.overwrites, left_out })
+        Ok(Some(Staged {
+            folder,
+            staging,
+            item,
+            place,
+            overwrites: self.overwrites,
+            synced: self.synced.clone(),
+            left_out,
+        }))
     }
 }
 
@@ -141,12 +166,25 @@ impl Staged {
         Err(format!("{}, so they were left in {}", plain(&error), item.display()))
     }
 
-    fn move_into_place(&self) -> io::Result<()> {
+    /// Moves it into place, where a later copy of the same job's may replace it.
+    pub fn commit_for_now(self) -> Result<(), String> {
+        let places = self.move_into_place().map_err(|error| plain(&error))?;
+        lock(&self.synced).extend(places);
+        Ok(())
+    }
+
+    fn may_replace(&self, path: &Path) -> bool {
+        self.overwrites || path.ancestors().any(|part| lock(&self.synced).contains(part))
+    }
+
+    /// Gives the files and folders that it has put there.
+    fn move_into_place(&self) -> io::Result<Vec<PathBuf>> {
         let mut renames = Vec::new();
         moves(&self.item, &self.place, true, &mut renames)?;
         let taken: Vec<_> = renames.iter().map(|(_, to)| to).filter(|to| to.symlink_metadata().is_ok()).collect();
-        if let Some(to) = taken.iter().find(|to| !self.overwrites || is_real_folder(to)) {
-            let obstacle = if self.overwrites { "is a folder" } else { "is already there, and --force was not given" };
+        if let Some(to) = taken.iter().find(|to| !self.may_replace(to) || is_real_folder(to)) {
+            let obstacle =
+                if self.may_replace(to) { "is a folder" } else { "is already there, and --force was not given" };
             return Err(io::Error::other(format!("{} {obstacle}", to.display())));
         }
         if let Some(parent) = self.place.parent() {
@@ -158,6 +196,6 @@ impl Staged {
             }
             std::fs::rename(from, to)?;
         }
-        Ok(())
+        Ok(renames.into_iter().map(|(_, to)| to).collect())
     }
 }

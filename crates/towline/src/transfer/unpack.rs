@@ -1,6 +1,6 @@
 //! Unpacks an archive without ever writing outside the folder that it is given.
 
-use std::collections::HashSet;
+use std::cell::Cell;
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -10,6 +10,37 @@ use std::time::{Duration, UNIX_EPOCH};
 /// From this size on, a file is searched for holes.
 const LARGE_FILE: u64 = 1 << 20;
 const BLOCK: usize = 64 << 10;
+/// The most that an entry's names and attributes may take. The tar crate keeps them in memory.
+const LARGEST_HEADERS: u64 = 256 << 10;
+const NAMES_KEPT: usize = 16;
+
+/// The entries that were not safe to unpack.
+#[derive(Debug, Default)]
+pub struct LeftOut {
+    pub first_names: Vec<PathBuf>,
+    pub count: u64,
+}
+
+impl LeftOut {
+    /// What to tell the user of them, after the words "leaves out".
+    pub fn describe(&self) -> Option<String> {
+        let first = self.first_names.first()?;
+        let more = if self.count > 1 { format!(" and {} more", self.count - 1) } else { String::new() };
+        Some(format!("{first:?}{more}: a link that leads outside, or no ordinary file"))
+    }
+}
+
+/// A source of which only so much more may be read.
+struct Limited<'a, Source>(Source, &'a Cell<u64>);
+
+impl<Source: Read> Read for Limited<'_, Source> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        let left = self.1.get().checked_sub(length as u64);
+        self.1.set(left.ok_or_else(|| io::Error::other("the archive has a name that is too long"))?);
+        Ok(length)
+    }
+}
 
 /// Whose archive it is.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,27 +84,49 @@ fn copy_with_holes<Source: Read>(entry: &mut tar::Entry<'_, Source>, file: &mut 
     file.set_len(size)
 }
 
-/// Unpacks into `folder`, which must be new, and gives the names of the entries that it left out.
-pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<PathBuf>> {
-    let mut links = HashSet::new();
-    let mut left_out = Vec::new();
+/// Goes on to the next entry's headers.
+fn skip_rest(entry: &mut impl Read, allowance: &Cell<u64>) -> io::Result<()> {
+    io::copy(entry, &mut io::sink())?;
+    allowance.set(LARGEST_HEADERS);
+    Ok(())
+}
+
+/// Unpacks into `folder`, which must be new.
+pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<LeftOut> {
+    let mut has_links = false;
+    let mut left_out = LeftOut::default();
+    let mut last_file = None;
+    let allowance = Cell::new(LARGEST_HEADERS);
+    let mut archive = tar::Archive::new(Limited(source, &allowance));
     // In a pod folders are open to all, which must not carry over to a machine that others use.
-    let mut archive = tar::Archive::new(source);
     let mask = if trust == Trust::Foreign { 0o022 } else { 0 };
     archive.set_mask(mask);
     for entry in archive.entries()? {
         let mut entry = entry?;
+        allowance.set(entry.size().saturating_add(LARGEST_HEADERS));
         let name = entry.path()?.into_owned();
         let kind = entry.header().entry_type();
+        if kind.is_gnu_sparse() {
+            // Its holes may add up to any size, and would have to be read to get past them.
+            return Err(io::Error::other("the archive has a file in GNU's sparse format"));
+        }
         let target = entry.link_name()?;
-        let avoids_links = |path: &PathBuf| !path.ancestors().any(|part| links.contains(part));
+        let is_link = |part: &Path| part != "" && folder.join(part).is_symlink();
+        let avoids_links = |path: &PathBuf| !has_links || !path.ancestors().any(is_link);
         let path = plain_parts(&name).filter(avoids_links).filter(|path| match &target {
             Some(target) if kind.is_symlink() => trust == Trust::Own || stays_inside(path, target),
             Some(target) if kind.is_hard_link() => plain_parts(target).as_ref().is_some_and(avoids_links),
             _ => kind.is_file() || kind.is_dir(),
         });
+        let last_file = std::mem::replace(&mut last_file, path.clone().filter(|_| kind.is_file()));
         let Some(path) = path else {
-            left_out.push(name);
+            // This is how an agent takes back a file that changed while it was being read.
+            if let Some(file) = last_file.filter(|file| *file == name) {
+                std::fs::remove_file(folder.join(file))?;
+            }
+            left_out.count += 1;
+            left_out.first_names.extend((left_out.first_names.len() < NAMES_KEPT).then_some(name));
+            skip_rest(&mut entry, &allowance)?;
             continue;
         };
         let large_file = if kind.is_file() && entry.size() >= LARGE_FILE { create_within(folder, &path) } else { None };
@@ -91,9 +144,9 @@ pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<
                 folder.join(path),
                 Permissions::from_mode(entry.header().mode()? & 0o777 & !mask | 0o700),
             )?;
-        } else if kind.is_symlink() {
-            links.insert(path);
         }
+        has_links |= kind.is_symlink();
+        skip_rest(&mut entry, &allowance)?;
     }
     Ok(left_out)
 }
@@ -102,6 +155,31 @@ pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Vec<
 mod tests {
     use super::*;
     use tar::EntryType::{Fifo, Link, Regular, Symlink};
+
+    #[test]
+    fn a_name_with_no_end_is_refused_before_it_fills_memory() {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::GNULongName);
+        header.set_size(1 << 40);
+        header.set_cksum();
+        let folder = tempfile::tempdir().unwrap();
+        let error = unpack(header.as_bytes().chain(io::repeat(b'a')), folder.path(), Trust::Foreign).unwrap_err();
+        assert!(error.to_string().contains("too long"), "{error}");
+    }
+
+    #[test]
+    fn a_file_that_is_taken_back_is_not_kept_and_the_others_are() {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (kind, name) in [(Regular, "first"), (Regular, "changed"), (Fifo, "changed"), (Regular, "last")] {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(kind);
+            header.set_size(0);
+            archive.append_data(&mut header, name, io::empty()).unwrap();
+        }
+        let folder = tempfile::tempdir().unwrap();
+        unpack(&archive.into_inner().unwrap()[..], folder.path(), Trust::Foreign).unwrap();
+        assert_eq!(["first", "changed", "last"].map(|name| folder.path().join(name).exists()), [true, false, true]);
+    }
 
     #[test]
     fn no_entry_writes_or_points_outside_the_folder() {
@@ -138,7 +216,7 @@ mod tests {
             archive.append(&header, io::empty()).unwrap();
         }
         let left_out = unpack(&archive.into_inner().unwrap()[..], &folder, Trust::Foreign).unwrap();
-        assert_eq!(left_out, refused.map(|(_, name, _)| PathBuf::from(name)));
+        assert_eq!(left_out.first_names, refused.map(|(_, name, _)| PathBuf::from(name)));
         assert_eq!(std::fs::read_to_string(outside).unwrap(), "kept");
         assert_eq!(folder.join("out/sub/here/sub/file").metadata().unwrap().permissions().mode() & 0o7777, 0o755);
     }

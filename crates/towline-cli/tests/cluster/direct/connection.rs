@@ -113,7 +113,7 @@ fn a_lost_reply_to_a_create_makes_one_job() {
         let mut ns = Namespace::new();
         let proxy = Proxy::in_front_of(&mut ns);
         let mut lost = Some(lost);
-        proxy.rule(move |request| lost.take_if(|_| request.line.starts_with("POST")).unwrap_or(Action::Pass));
+        proxy.rule(move |request| lost.take_if(|_| request.creates_job()).unwrap_or(Action::Pass));
         ns.towline(&format!("run {flags} -- echo once")).exits(0).prints("once\n");
         assert_eq!(ns.kubectl("get jobs -o name").lines().count(), 1);
     }
@@ -123,7 +123,12 @@ fn a_lost_reply_to_a_create_makes_one_job() {
 fn a_create_that_cannot_be_checked_is_an_unknown_outcome() {
     let mut ns = Namespace::new();
     let proxy = Proxy::in_front_of(&mut ns);
-    proxy.rule(|request| if request.line.starts_with("POST") { Action::LoseReply } else { Action::Close });
+    let mut is_down = false;
+    proxy.rule(move |request| match request.creates_job() {
+        true => (is_down = true, Action::LoseReply).1,
+        false if is_down => Action::Close,
+        false => Action::Pass,
+    });
     ns.set("TOWLINE_REQUEST_TIMEOUT", "1s").towline("run -- true").exits(123).says("may or may not have been created");
 }
 
@@ -153,9 +158,12 @@ fn throttling_is_waited_out_as_long_as_the_server_asks() {
     let mut ns = Namespace::new();
     let proxy = Proxy::in_front_of(&mut ns);
     let mut refusals = 0..2;
-    proxy.rule(move |_| refusals.next().map_or(Action::Pass, |_| Action::Refuse(429, "retry-after: 2\r\n")));
+    proxy.rule(move |request| match request.creates_job() && refusals.next().is_some() {
+        true => Action::Refuse(429, "retry-after: 2\r\n"),
+        false => Action::Pass,
+    });
     ns.towline("run -- echo a").exits(0).prints("a\n").says("429");
-    let creates = proxy.requests("POST");
+    let creates: Vec<_> = proxy.requests("").into_iter().filter(ProxiedRequest::creates_job).collect();
     assert!(
         creates.len() == 3 && creates.windows(2).all(|pair| pair[1].at - pair[0].at >= Duration::from_secs(2)),
         "{creates:?}"

@@ -6,6 +6,19 @@ fn files_go_in_and_come_out() {
 }
 
 #[test]
+fn with_no_agent_the_helper_containers_do_the_same() {
+    let cases = [
+        shared_cases::files_go_in_and_come_out,
+        shared_cases::outputs_are_the_last_attempts_and_an_arrays_go_by_index,
+        shared_cases::a_detached_job_keeps_its_outputs_for_fetch,
+        shared_cases::fields_arrive_as_data,
+    ];
+    for case in cases {
+        case(Namespace::new().set("TOWLINE_AGENT", "off"));
+    }
+}
+
+#[test]
 fn outputs_are_the_last_attempts_and_an_arrays_go_by_index() {
     shared_cases::outputs_are_the_last_attempts_and_an_arrays_go_by_index(&Namespace::new());
 }
@@ -20,19 +33,12 @@ fn a_detached_job_keeps_its_outputs_for_fetch() {
     shared_cases::a_detached_job_keeps_its_outputs_for_fetch(&Namespace::new());
 }
 
-fn write_noise(user: &User, name: &str, size: usize) -> Vec<u8> {
-    let mut bytes = vec![0; size];
-    fastrand::fill(&mut bytes);
-    user.write(name, &bytes);
-    bytes
-}
-
 #[test]
-fn large_files_cross_broken_connections_both_ways() {
+fn with_no_agent_large_files_cross_broken_connections_both_ways() {
     let mut ns = Namespace::new();
     let proxy = Proxy::in_front_of(&mut ns);
     ns.set("TOWLINE_REQUEST_TIMEOUT", "15s").set("TOWLINE_SEND_TIMEOUT", "3m");
-    let noise = write_noise(&ns, "big", 20 << 20);
+    let noise = ns.write_noise("big", 20 << 20);
     let mut whole = vec!["head", "towline-fetching"];
     proxy.rule(move |request| match whole.iter().position(|script| request.line.contains(script)) {
         Some(position) => (whole.remove(position), Action::CutAfter(1 << 20)).1,
@@ -40,7 +46,7 @@ fn large_files_cross_broken_connections_both_ways() {
     });
     // The limit on files' size shows that packing stopped early.
     ns.shell("ulimit -f 2000; towline submit --send big -- true").exits(2).says("700 KiB").says("towline run");
-    ns.towline("run --name mover --send big:/in/data --fetch /out:back -- cp /in/data /out/copy").exits(0);
+    ns.towline("run --name mover --agent off --send big:/in/data --fetch /out:back -- cp /in/data /out/copy").exits(0);
     assert!(std::fs::read(ns.path("back/copy")).unwrap() == noise);
     assert!(proxy.requests("head").len() >= 3 && proxy.requests("towline-fetching").len() >= 2);
     assert!(!ns.has("secrets"));
@@ -52,7 +58,7 @@ fn a_job_whose_sender_died_ends_with_a_reason() {
     let mut ns = Namespace::new();
     let proxy = Proxy::in_front_of(&mut ns);
     ns.set("TOWLINE_SEND_TIMEOUT", "3s");
-    write_noise(&ns, "big", 1 << 20);
+    ns.write_noise("big", 1 << 20);
     proxy.rule(|request| if request.line.contains("/exec?") { Action::Hang } else { Action::Pass });
     ns.start("run --name orphan --retries 3 --send big -- echo ran")
         .await_stderr("created job")
@@ -98,7 +104,7 @@ fn an_image_needs_no_shell_or_tar_and_its_user_owns_the_files() {
 fn what_keeps_files_from_moving_is_told_plainly() {
     let mut ns = Namespace::new();
     ns.write("a", "a");
-    ns.shell("TOWLINE_HELPER_IMAGE=nothing:1 towline run --send a -- true").exits(125).says("helper-image");
+    ns.shell("TOWLINE_HELPER_IMAGE=nothing:1 towline run --agent off --send a -- true").exits(125).says("helper-image");
     ns.restrict(&["create,get,list,watch jobs,pods,pods/log,events"]);
     ns.towline("run --name blind --fetch out -- true").exits(125).says("pods/exec");
     assert!(!ns.has("job/blind"));
@@ -110,4 +116,17 @@ fn a_folder_that_was_only_made_to_be_mounted_counts_as_missing() {
     ns.towline("run --fetch /out -- true").exits(125).says("it wrote no /out");
     ns.towline("run --fetch /out/:empty --fetch /full -- touch /full/a").exits(0);
     ns.shell("stat -c %a empty full").prints("755\n755\n");
+}
+
+#[test]
+fn the_outcome_comes_when_exec_is_out_of_reach() {
+    let mut ns = Namespace::new();
+    let proxy = Proxy::in_front_of(&mut ns);
+    proxy.rule(|request| if request.line.contains("/exec?") { Action::Refuse(500, "") } else { Action::Pass });
+    let runs = ["auto", "off"].map(|mode| {
+        ns.start(&format!("run --agent {mode} --hold 5s --fetch out:{mode} -o json -- mkdir out; touch out/a"))
+    });
+    for mut run in runs {
+        assert_eq!(run.finish().exits(125).result()["reason"], "FetchFailed");
+    }
 }

@@ -35,7 +35,7 @@ fn a_job_ends_with_its_own_containers_and_leaves_no_proxy_running() {
     let _mesh = Injector::of_proxy(&ns, ENDLESS);
     ns.towline("run --name good -- echo mine").exits(0).prints("mine\n").never_says("warning");
     ns.towline("run --pod -- echo mine; exit 5").exits(5).prints("mine\n");
-    ns.towline("run --fetch out.txt -- echo kept >out.txt").exits(0).never_says("warning");
+    ns.towline("run --fetch out.txt --hold 15s -- echo kept >out.txt").exits(0).never_says("warning");
     assert_eq!(ns.read("out.txt"), "kept\n");
     await_no_pods(&ns);
     assert_eq!(ns.show("good")["heldBy"], json!(["proxy"]));

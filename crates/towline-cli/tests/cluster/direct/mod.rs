@@ -2,6 +2,9 @@
 
 mod access;
 mod admission;
+mod agent;
+mod agent_delivery;
+mod agent_faults;
 mod arrays;
 mod cloudwatch;
 mod commands;

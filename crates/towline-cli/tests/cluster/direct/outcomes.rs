@@ -15,7 +15,7 @@ fn going_over_the_memory_limit_names_the_limit() {
     let ns = Namespace::new();
     // The pause lets the runtime start listening for the kernel's notice.
     let job = ns.towline("run --memory 32Mi -o json -- sleep 2; tail /dev/zero").exits(137).says("32Mi").result();
-    assert_eq!((&job["reason"], &job["hint"]), (&json!("OutOfMemory"), &json!("raise --memory")));
+    assert_eq!((&job["reason"], &job["hint"]), (&json!("OutOfMemory"), &json!("raise --memory, for example to 64Mi")));
 }
 
 #[test]

@@ -22,6 +22,22 @@ fn restarts_of_the_api_server_and_kubelet_cost_no_line() {
 }
 
 #[test]
+fn a_fetch_outlasts_a_restart_of_the_kubelet() {
+    let ns = Namespace::new();
+    let mut runs = ["auto", "off"].map(|mode| {
+        ns.start(&format!("run --agent {mode} --fetch out:{mode} -- mkdir out; echo up; sleep 3; seq 1000 >out/a"))
+    });
+    for run in &mut runs {
+        run.await_stdout("up");
+    }
+    restart("kubelet");
+    for (mut run, mode) in runs.into_iter().zip(["auto", "off"]) {
+        run.finish().exits(0);
+        assert_eq!(ns.read(&format!("{mode}/a")), numbers(1..=1000));
+    }
+}
+
+#[test]
 fn a_fast_job_gives_every_line_across_rotations_while_its_consumer_is_paused() {
     let ns = Namespace::new();
     let padding = "x".repeat(92);

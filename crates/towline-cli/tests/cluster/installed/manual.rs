@@ -55,6 +55,13 @@ fn the_readmes_commands_do_what_it_says() {
 }
 
 #[test]
+fn the_terminal_pages_commands_run() {
+    let ns = Namespace::new();
+    run_commands_of("docs/terminal.md", &ns).prints("core\n");
+    ns.shell("zcat numbers.gz; cat core").prints(&format!("{}clue\n", numbers(1..=1000)));
+}
+
+#[test]
 fn the_guides_commands_run() {
     let ns = Namespace::new();
     run_commands_of("docs/guide.md", &ns).prints_part("task 3\n").prints_part("the nightly report\n");

@@ -1,6 +1,6 @@
 //! Adds the helper containers to a pod, and takes them out of a copy.
 
-use super::mounts::{Layout, SECRET_VOLUME, VOLUME};
+use super::mounts::{Layout, Mounting, SECRET_FOLDER, SECRET_VOLUME, VOLUME};
 use super::resources::{Constraints, is_helper, set_resources};
 use crate::job_files::{FilesAnnotation, PART_SIZE, Tasks};
 use crate::json::{entry, list, put, remove, replace_by};
@@ -12,6 +12,7 @@ use crate::render::restricted::NOBODY;
 use crate::syntax::indexes;
 use crate::{InputError, JobOptions, marks};
 use serde_json::{Value, json};
+use towline_protocol::launch::NO_CLIENT_CODE;
 
 const DEFAULT_HOLD_SECONDS: u64 = 600;
 /// An attached client needs a moment to see that the command has ended.
@@ -20,6 +21,11 @@ const SHORTEST_HOLD: u64 = 5;
 const LONGEST_INDEXES: usize = 100_000;
 
 const LAUNCHER: [&str; 5] = ["/.towline/load", "--library-path", "/.towline/lib", "/.towline/bin/sh", "-c"];
+
+/// How long a pod keeps its outputs.
+pub fn hold_seconds(options: &JobOptions) -> u64 {
+    options.hold.as_ref().map_or(DEFAULT_HOLD_SECONDS, |hold| hold.seconds).max(SHORTEST_HOLD)
+}
 
 /// Adds what the job's tasks and files need, if anything. `main_name` is the main container from before any patch.
 pub fn apply(
@@ -31,7 +37,7 @@ pub fn apply(
     let files = &context.files;
     let tasks = Tasks::of(options, files.table.as_ref().map(|table| table.rows))?;
     let fetches = &options.fetch;
-    let hold = options.hold.as_ref().map_or(DEFAULT_HOLD_SECONDS, |hold| hold.seconds).max(SHORTEST_HOLD);
+    let hold = hold_seconds(options);
     let launched = tasks.as_ref().filter(|tasks| files.table.is_some() || !tasks.are_plain());
     if files.sent.is_none() && fetches.is_empty() && launched.is_none() {
         return Ok(());
@@ -42,6 +48,7 @@ pub fn apply(
         array: launched.map(|tasks| indexes::write(&tasks.indexes)),
         fetch: fetches.iter().map(|fetch| fetch.confined().to_string()).collect(),
         hold: options.hold.as_ref().map(|hold| hold.text.clone()),
+        sync: options.sync,
         secret: files.inline().next().map(|_| context.files_secret_name()),
         ..FilesAnnotation::default()
     };
@@ -55,7 +62,7 @@ pub fn apply(
         None => main_container(pod, options)?,
     };
     let mut main = pod["spec"]["containers"][position].take();
-    let layout = Layout::of(&main, files.sent.iter().flat_map(|sent| &sent.paths), fetches)?;
+    let layout = Layout::of(&main, files.sent.iter().flat_map(|sent| &sent.paths), fetches, Mounting::Helpers)?;
     annotation.gave_workdir = layout.gives_workdir;
     layout.mount_in(&mut main);
     let helper = |name, script, arguments| helper(name, script, arguments, &main, &pod["spec"], context);
@@ -72,7 +79,7 @@ pub fn apply(
         run_in_image_of(&main, &mut holder);
     }
     if let Some(name) = &annotation.secret {
-        list(&mut setup, &["volumeMounts"]).push(json!({"name": SECRET_VOLUME, "mountPath": "/.towline-cargo"}));
+        list(&mut setup, &["volumeMounts"]).push(json!({"name": SECRET_VOLUME, "mountPath": SECRET_FOLDER}));
         list(pod, &["spec", "volumes"]).push(json!({"name": SECRET_VOLUME, "secret": {"secretName": name}}));
     }
     if let Some(indexes) = &annotation.array {
@@ -105,19 +112,24 @@ pub fn apply(
 }
 
 /// A field of a container's security context, or else of its pod's.
-fn security_field<'a>(container: &'a Value, pod: &'a Value, field: &str) -> Option<&'a Value> {
+pub fn security_field<'a>(container: &'a Value, pod: &'a Value, field: &str) -> Option<&'a Value> {
     [container, pod].into_iter().map(|owner| &owner["securityContext"][field]).find(|value| !value.is_null())
 }
 
-/// A container with the main one's security context, so that each can read the other's files.
-fn helper(name: &str, script: &str, arguments: Vec<String>, main: &Value, pod: &Value, context: &Context) -> Value {
-    let script: Vec<_> = script.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
-    let words = ["/bin/sh", "-c", &script.join("\n"), name].map(str::to_owned).into_iter().chain(arguments);
+/// The main container's security context, so that each can read the other's files, without its privileges.
+pub fn helper_security(main: &Value) -> Value {
     let mut security = main["securityContext"].as_object().map_or(json!({}), |fields| fields.clone().into());
     remove(&mut security, "privileged");
     if let Some(capabilities) = security.get_mut("capabilities") {
         remove(capabilities, "add");
     }
+    security
+}
+
+fn helper(name: &str, script: &str, arguments: Vec<String>, main: &Value, pod: &Value, context: &Context) -> Value {
+    let script: Vec<_> = script.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
+    let words = ["/bin/sh", "-c", &script.join("\n"), name].map(str::to_owned).into_iter().chain(arguments);
+    let mut security = helper_security(main);
     let may_not_be_root = security_field(main, pod, "runAsNonRoot") == Some(&json!(true));
     if may_not_be_root && security_field(main, pod, "runAsUser").is_none() {
         put(&mut security, &["runAsUser"], NOBODY);
@@ -167,17 +179,22 @@ fn launch_through_shell(pod: &mut Value, main: &mut Value, setup: &mut Value, in
     Ok(())
 }
 
-/// Takes out of a copy all that [`apply`] added, so that it can be added anew.
-pub fn strip(object: &mut Value, annotation: &FilesAnnotation) {
-    fn drop_where(parent: &mut Value, key: &str, is_ours: impl Fn(&Value) -> bool) {
-        let Some(items) = parent.get_mut(key).and_then(Value::as_array_mut) else { return };
-        items.retain(|item| !is_ours(item));
-        if items.is_empty() {
-            remove(parent, key);
-        }
+/// Takes items out of a list, and the list too if that leaves it empty.
+pub fn drop_where(parent: &mut Value, key: &str, is_ours: impl Fn(&Value) -> bool) {
+    let Some(items) = parent.get_mut(key).and_then(Value::as_array_mut) else { return };
+    items.retain(|item| !is_ours(item));
+    if items.is_empty() {
+        remove(parent, key);
     }
+}
+
+/// Takes out of a copy all that was added for its files and tasks, so that it can be added anew.
+pub fn strip(object: &mut Value, annotation: &FilesAnnotation) {
     if let Some(policy) = object.pointer_mut("/spec/podFailurePolicy") {
-        drop_where(policy, "rules", |rule| rule["onExitCodes"]["containerName"] == marks::SETUP_CONTAINER);
+        let is_ours = |codes: &Value| {
+            codes["containerName"] == marks::SETUP_CONTAINER || codes["values"] == json!([NO_CLIENT_CODE])
+        };
+        drop_where(policy, "rules", |rule| is_ours(&rule["onExitCodes"]));
         if policy.get("rules").is_none() {
             remove(&mut object["spec"], "podFailurePolicy");
         }
@@ -195,7 +212,7 @@ pub fn strip(object: &mut Value, annotation: &FilesAnnotation) {
     }
     for container in list(pod, &["containers"]).iter_mut().filter(|container| container.is_object()) {
         let is_main = container["volumeMounts"].as_array().into_iter().flatten().any(|mount| mount["name"] == VOLUME);
-        drop_where(container, "volumeMounts", |mount| mount["name"] == VOLUME);
+        drop_where(container, "volumeMounts", |mount| mount["name"] == VOLUME || mount["name"] == SECRET_VOLUME);
         if is_main && annotation.gave_workdir {
             remove(container, "workingDir");
         }

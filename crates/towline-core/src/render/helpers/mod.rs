@@ -9,6 +9,8 @@ mod patches;
 mod resources;
 
 pub use containers::{apply, strip};
+pub(super) use containers::{drop_where, helper_security, hold_seconds, security_field};
 pub use mounts::WORKDIR;
+pub(super) use mounts::{Layout, Mounting, SECRET_FOLDER, SECRET_VOLUME, VOLUME};
 pub use patches::split_patch;
 pub use resources::{Constraints, Range, is_guaranteed, is_helper, set_resources};

@@ -1,9 +1,10 @@
 //! Moves files through one pod's helper containers, checking what arrives and trying again.
 
+use super::script::Script;
 use crate::files::{hex, plain};
-use crate::kubernetes::http::{Api, Exec, Failure, Retry};
+use crate::kubernetes::http::{Api, Failure, Retry};
 use crate::model::Stage;
-use crate::transfer::InputArchive;
+use crate::transfer::{DownloadError, InputArchive};
 use bytes::{Buf, Bytes};
 use sha2::{Digest, Sha256};
 use std::io::{self, Read};
@@ -78,7 +79,7 @@ fn check(digest: Sha256, (code, stderr): (i32, String)) -> Result<(), TransferEr
 }
 
 async fn run(api: &Api, pod: &Meta, container: &str, script: &str, arguments: &[&str]) -> Result<(), TransferError> {
-    let exec = Exec::start(api, pod, container, script, arguments, false).await?;
+    let exec = Script::start(api, pod, container, script, arguments, false).await?;
     match exec.finish().await? {
         (0, _) => Ok(()),
         (_, stderr) => Err(helper_failed(stderr)),
@@ -94,7 +95,7 @@ pub async fn upload(api: &Api, pod: &Meta, archive: &InputArchive) -> Result<(),
         let end = (start + PART_SIZE).min(archive.size);
         let upload = || async {
             let mut exec =
-                Exec::start(api, pod, SETUP_CONTAINER, RECEIVE, &[&name, &(end - start).to_string()], true).await?;
+                Script::start(api, pod, SETUP_CONTAINER, RECEIVE, &[&name, &(end - start).to_string()], true).await?;
             let mut digest = Sha256::new();
             for offset in (start..end).step_by(CHUNK as usize) {
                 let bytes = archive.read(offset, CHUNK).map_err(|error| TransferError::Permanent(plain(&error)))?;
@@ -141,7 +142,7 @@ pub async fn download<T: Send + 'static>(
     let try_once = || async {
         // An empty argument would not reach the pod.
         let path = if wanted.path.text.is_empty() { "." } else { wanted.path.text.as_str() };
-        let mut exec = Exec::start(api, pod, HOLD_CONTAINER, ARCHIVE, &[path], false).await?;
+        let mut exec = Script::start(api, pod, HOLD_CONTAINER, ARCHIVE, &[path], false).await?;
         let (chunks, receiver) = mpsc::channel(8);
         let stage = stage.clone();
         let staging = tokio::task::spawn_blocking(move || stage(Chunks { receiver, current: Bytes::new() }));
@@ -177,16 +178,10 @@ pub async fn download<T: Send + 'static>(
     }
 }
 
-pub struct DownloadError {
-    /// Whether the command did not write the path, so that another try would do no better.
-    pub is_missing: bool,
-    pub message: String,
-}
-
 /// Lets the pod end. If this does not get through, its hold runs out.
 pub async fn release(api: &Api, pod: &Meta) {
     let once = || async {
-        let exec = Exec::start(api, pod, HOLD_CONTAINER, RELEASE, &[], false).await?;
+        let exec = Script::start(api, pod, HOLD_CONTAINER, RELEASE, &[], false).await?;
         match exec.finish().await {
             Err(failure) if failure.is_transient() => Err(failure.into()),
             _ => Ok(()),

@@ -2,6 +2,8 @@
 
 mod helper;
 mod outputs;
+mod script;
+mod through_agent;
 mod transfers;
 
 pub use transfers::Files;

@@ -1,15 +1,17 @@
 //! Sends files to each of a job's pods as it waits for them, and fetches from each as its command ends.
 
+use super::through_agent::{self, PodFetch};
 use super::{helper, outputs};
-use crate::kubernetes::objects::{ClusterClient, lists};
+use crate::kubernetes::objects::{ClusterClient, agent, lists};
 use crate::kubernetes::watch::{ClusterWatches, Inbox};
 use crate::task::lock;
 use crate::transfer::{FinalStatus, OutputCollector, OutputRequest, TransferPlan, TransferReport, final_status};
 use futures::future::{AbortHandle, Abortable, BoxFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
 use tokio::sync::Semaphore;
 use towline_core::lifecycle::change::{Change, WatchEvent};
 use towline_core::marks::{HOLD_CONTAINER, SETUP_CONTAINER};
@@ -18,6 +20,8 @@ use towline_core::tracker::JobRef;
 use towline_core::view::{ApiPod, Phase, PodView};
 
 const FETCHES_AT_ONCE: usize = 8;
+/// How long a command may take to end in a job that its follower has given up on.
+const LAST_CALL: Duration = Duration::from_secs(5);
 
 pub struct Files {
     cluster: Arc<ClusterClient>,
@@ -53,11 +57,13 @@ impl Files {
             retries: self.retries_of(job).await,
             turns: &turns,
             collector: &collector,
+            ended,
             started: HashMap::new(),
+            agents: HashSet::new(),
             attempts: HashMap::new(),
             running: FuturesUnordered::new(),
         };
-        let status = transfers.run(job, ended).await;
+        let status = transfers.run(job).await;
         if plan.fetch_target.is_none() {
             return TransferReport::default();
         }
@@ -80,16 +86,20 @@ struct PodTransfers<'a> {
     retries: u64,
     turns: &'a Semaphore,
     collector: &'a Mutex<OutputCollector>,
+    ended: FinalStatus,
+    /// The agents that have been served, by the pod's UID and the container's restarts.
+    agents: HashSet<(String, u32)>,
     /// Each transfer that has been started, by the pod's UID and the helper.
     started: HashMap<(String, &'static str), AbortHandle>,
-    /// How many attempts of each task have ended.
+    /// How many attempts of each task have been seen.
     attempts: HashMap<Option<u32>, u64>,
     running: FuturesUnordered<BoxFuture<'a, ()>>,
 }
 
 impl<'a> PodTransfers<'a> {
     /// Gives the job's final status.
-    async fn run(mut self, job: &JobRef, mut ended: FinalStatus) -> Box<JobStatus> {
+    async fn run(mut self, job: &JobRef) -> Box<JobStatus> {
+        let mut ended = self.ended.clone();
         let Files { cluster, watches, .. } = self.files;
         let own_pods = lists::pods(job, None);
         let list = watches.scope_of(job).list(job, "pods").unwrap_or(own_pods.clone());
@@ -130,6 +140,46 @@ impl<'a> PodTransfers<'a> {
     }
 
     fn see(&mut self, pod: &PodView, is_there: bool) {
+        match pod.agent_container() {
+            None => self.see_helpers(pod, is_there),
+            Some(container) => {
+                if is_there && pod.runs_agent() && self.agents.insert((pod.meta.uid.clone(), container.restarts)) {
+                    self.serve_agent(pod.clone());
+                }
+            }
+        }
+    }
+
+    /// Its sessions end by themselves once the container has.
+    fn serve_agent(&mut self, pod: PodView) {
+        let Self { files, plan, turns, collector, .. } = *self;
+        let notices = &files.cluster.api.notices;
+        let agent = agent::of(&files.cluster.api, &pod);
+        if let Some(archive) = &plan.input_archive {
+            let (agent, pod) = (agent.clone(), pod.clone());
+            self.running.push(async move { through_agent::upload(agent, &pod, archive, notices).await }.boxed());
+        }
+        let Some(target) = &plan.fetch_target else { return };
+        let has_retries_left = self.count_attempt(pod.index);
+        let mut ended = self.ended.clone();
+        let give_up = async move {
+            if final_status(&mut ended).await.is_some_and(|status| status.state.is_final()) {
+                std::future::pending::<()>().await;
+            }
+            tokio::time::sleep(LAST_CALL).await;
+        };
+        let fetch = PodFetch { agent, pod, target, collector, turns, notices, has_retries_left };
+        self.running.push(fetch.run(give_up).boxed());
+    }
+
+    /// Says whether the task has retries left after this attempt.
+    fn count_attempt(&mut self, index: Option<u32>) -> bool {
+        let attempts = self.attempts.entry(index).or_default();
+        *attempts += 1;
+        *attempts <= self.retries
+    }
+
+    fn see_helpers(&mut self, pod: &PodView, is_there: bool) {
         let has_ended = pod.main_container().is_some_and(|main| main.ending().is_some());
         for (helper, is_due) in [(SETUP_CONTAINER, true), (HOLD_CONTAINER, has_ended)] {
             let key = (pod.meta.uid.clone(), helper);
@@ -170,9 +220,7 @@ impl<'a> PodTransfers<'a> {
             }));
         }
         let target = self.plan.fetch_target.as_ref()?;
-        let attempts = self.attempts.entry(pod.index).or_default();
-        *attempts += 1;
-        let is_last = *attempts > self.retries || pod.phase == Phase::Succeeded;
+        let is_last = !self.count_attempt(pod.index) || pod.phase == Phase::Succeeded;
         Some(Box::pin(async move {
             let _turn = turns.acquire().await;
             outputs::fetch(api, &pod, target, collector, is_last).await;

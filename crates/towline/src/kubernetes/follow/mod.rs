@@ -1,5 +1,6 @@
 //! Observes jobs to their ends.
 
+mod command_ends;
 mod evictions;
 
 mod idle;

@@ -1,5 +1,6 @@
 //! Observes one job: emits what the watches bring, and the answers to the tracker's questions.
 
+use super::command_ends::CommandEnds;
 use super::evictions::Evictions;
 use super::idle::{IdleJobs, Woken};
 use crate::backend::{Emission, Observer, Step};
@@ -12,7 +13,7 @@ use crate::kubernetes::watch::{ClusterWatches, Scope, Subscriptions};
 use crate::model::FollowScope;
 use crate::task::until;
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use std::collections::HashSet;
@@ -70,6 +71,8 @@ enum PendingRequest {
 
 struct JobObserver<'a> {
     logs: LogReaders,
+    /// Made when it is first needed, since few jobs do.
+    command_ends: Option<Box<CommandEnds>>,
     /// Its place among the jobs that are waking, and when it gives that up.
     wake_permit: Option<(OwnedSemaphorePermit, Instant)>,
     shared: &'a Observers,
@@ -97,6 +100,9 @@ impl Observer for JobObserver<'_> {
                 Some((purpose, answer)) = self.requests.next() => {
                     return Ok(Emission::Observations(self.take_answer(purpose, answer, tracker)));
                 }
+                Some(ended) = OptionFuture::from(self.command_ends.as_mut().map(|ends| ends.next())) => {
+                    return Ok(Emission::Observations(vec![ended]));
+                }
                 batch = self.logs.next_batch() => return Ok(batch),
                 () = until(self.wake_permit.as_ref().map(|(_, expiry)| *expiry)) => self.wake_permit = None,
             }
@@ -107,6 +113,9 @@ impl Observer for JobObserver<'_> {
         let tracker = step.tracker;
         self.subscribe(tracker);
         self.ask(tracker);
+        if tracker.pods_that_may_end_unseen().next().is_some() {
+            self.command_ends.get_or_insert_default().cover(&self.shared.api, tracker);
+        }
         let has_read_all = self.logs.advance(step) && tracker.is_informed();
         self.release_held_pods(tracker);
         if has_read_all && tracker.result().is_some() {
@@ -140,6 +149,7 @@ impl<'a> JobObserver<'a> {
             job,
             subscriptions,
             logs,
+            command_ends: None,
             wake_permit: wake_permit.map(|permit| (permit, Instant::now() + WAKE_PERMIT_TIME)),
             requests: FuturesUnordered::new(),
             pending: Vec::new(),

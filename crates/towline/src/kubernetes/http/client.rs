@@ -116,6 +116,8 @@ fn with_tls<C>(
 fn route(config: &Config, tls: &ClientConfig) -> Result<Route, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
+    // A key that is typed must not wait for the last one to be acknowledged.
+    tcp.set_nodelay(true);
     let Some(url) = &config.proxy_url else {
         return Ok(Route::new(tcp.map_response(Stream::Http).map_err(BoxError::from)));
     };

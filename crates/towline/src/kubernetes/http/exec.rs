@@ -1,99 +1,113 @@
-//! Runs a script in one of a pod's containers, over the API's WebSocket protocol.
-//!
-//! The first byte of each message names its channel: stdin, stdout, stderr, or the final status.
+//! Runs a command in one of a pod's containers.
 
 use super::api::Api;
 use super::errors::parse;
 use super::request::{self, Request};
+use super::socket::{Outgoing, Socket, broke};
 use bytes::Bytes;
-use futures::{Sink, SinkExt, Stream, StreamExt};
-use std::pin::Pin;
-use std::time::Duration;
-use tokio::time::timeout;
-use tokio_tungstenite::tungstenite::{Error, Message};
+use futures::stream::BoxStream;
+use futures::{SinkExt, StreamExt};
+use serde_json::json;
 use towline_core::lifecycle::failure::Failure;
 use towline_core::view::Meta;
+use towline_protocol::TerminalSize;
 
 const LONGEST_STDERR: usize = 4096;
 
-const STDIN: u8 = 0;
+pub const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const STATUS: u8 = 3;
+const RESIZE: u8 = 4;
+const CLOSE: u8 = 255;
 
-trait Socket: Stream<Item = Result<Message, Error>> + Sink<Message, Error = Error> + Send {}
-impl<T: Stream<Item = Result<Message, Error>> + Sink<Message, Error = Error> + Send> Socket for T {}
+/// The streams that a command gets, beside its stdout.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Streams {
+    Stderr,
+    StdinAndStderr,
+    Terminal,
+}
 
-pub struct Exec {
-    socket: Pin<Box<dyn Socket>>,
-    patience: Duration,
+pub enum ExecEvent {
+    Stdout(Bytes),
+    Stderr(Bytes),
+    Exit(i32),
+}
+
+pub struct ExecInput {
+    pub outgoing: Outgoing,
+    pub can_close: bool,
+}
+
+pub struct ExecOutput {
+    incoming: BoxStream<'static, Result<(u8, Bytes), Failure>>,
     stderr: Vec<u8>,
     code: Option<i32>,
 }
 
-fn broke() -> Failure {
-    Failure::broken("the connection broke")
+pub async fn exec(
+    api: &Api,
+    pod: &Meta,
+    container: &str,
+    command: &[impl ToString],
+    streams: Streams,
+) -> Result<(ExecInput, ExecOutput), Failure> {
+    let request = Request::get(format!("{}/exec", request::object(&pod.namespace, "pods", &pod.name)))
+        .with("container", container)
+        .with("stdin", streams != Streams::Stderr)
+        .with("stdout", true)
+        .with(if streams == Streams::Terminal { "tty" } else { "stderr" }, true)
+        .with_each("command", command);
+    let Socket { incoming, outgoing, can_close_channels } = Socket::open(api, &request).await?;
+    Ok((ExecInput { outgoing, can_close: can_close_channels }, ExecOutput { incoming, stderr: Vec::new(), code: None }))
 }
 
-impl Exec {
-    /// The arguments reach the script as `$1` and so on, never as shell text.
-    pub async fn start(
-        api: &Api,
-        pod: &Meta,
-        container: &str,
-        script: &str,
-        arguments: &[&str],
-        with_stdin: bool,
-    ) -> Result<Self, Failure> {
-        let request = Request::get(format!("{}/exec", request::object(&pod.namespace, "pods", &pod.name)));
-        let mut request =
-            request.with("container", container).with("stdin", with_stdin).with("stdout", true).with("stderr", true);
-        for word in ["/bin/sh", "-c", script, "towline"].iter().chain(arguments) {
-            request = request.with("command", word);
-        }
-        let connection = api.upgrade(&request).await?;
-        Ok(Self {
-            socket: Box::pin(connection.into_stream()),
-            patience: api.patience() / 2,
-            stderr: Vec::new(),
-            code: None,
-        })
-    }
-
+impl ExecInput {
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        let sending = self.socket.send(Message::binary([&[STDIN], bytes].concat()));
-        match timeout(self.patience, sending).await {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(_)) | Err(_) => Err(broke()),
+        self.outgoing.send((STDIN, bytes.to_vec())).await
+    }
+
+    pub async fn resize(&mut self, size: TerminalSize) -> Result<(), Failure> {
+        self.outgoing.send((RESIZE, json!({"Width": size.columns, "Height": size.rows}).to_string().into())).await
+    }
+
+    pub async fn close(&mut self) -> Result<(), Failure> {
+        self.outgoing.send((CLOSE, vec![STDIN])).await
+    }
+}
+
+impl ExecOutput {
+    pub async fn next(&mut self) -> Result<ExecEvent, Failure> {
+        loop {
+            match self.incoming.next().await.ok_or_else(broke)?? {
+                (_, bytes) if bytes.is_empty() => {}
+                (STDOUT, bytes) => return Ok(ExecEvent::Stdout(bytes)),
+                (STDERR, bytes) => return Ok(ExecEvent::Stderr(bytes)),
+                (STATUS, status) => return exit_code(&status).map(ExecEvent::Exit),
+                _ => {}
+            }
         }
     }
 
-    /// The next bytes of stdout, or none once the script has ended.
+    /// The next bytes of stdout, or none once the command has ended. It keeps the end of stderr.
     pub async fn read(&mut self) -> Result<Option<Bytes>, Failure> {
-        // The pings of a server that is only alive must not pass for progress.
-        let next = async {
-            while self.code.is_none() {
-                let Some(Ok(message)) = self.socket.next().await else { return Err(broke()) };
-                let Message::Binary(message) = message else { continue };
-                match message.split_first() {
-                    Some((&STDOUT, [_, ..])) => return Ok(Some(message.slice(1..))),
-                    Some((&STDERR, text)) => {
-                        self.stderr.extend(text);
-                        self.stderr.drain(..self.stderr.len().saturating_sub(LONGEST_STDERR));
-                    }
-                    Some((&STATUS, status @ [_, ..])) => self.code = Some(exit_code(status)?),
-                    _ => {}
+        while self.code.is_none() {
+            match self.next().await? {
+                ExecEvent::Stdout(bytes) => return Ok(Some(bytes)),
+                ExecEvent::Stderr(text) => {
+                    self.stderr.extend(text);
+                    self.stderr.drain(..self.stderr.len().saturating_sub(LONGEST_STDERR));
                 }
+                ExecEvent::Exit(code) => self.code = Some(code),
             }
-            Ok(None)
-        };
-        timeout(self.patience, next).await.map_err(|_| Failure::broken("the connection went silent"))?
+        }
+        Ok(None)
     }
 
-    /// Waits for the script's end, and gives its exit code and the end of its stderr.
-    pub async fn finish(mut self) -> Result<(i32, String), Failure> {
-        while self.read().await?.is_some() {}
-        Ok((self.code.unwrap_or_default(), String::from_utf8_lossy(&self.stderr).trim().to_owned()))
+    /// The exit code and the end of stderr, once all has been read.
+    pub fn ending(&self) -> (i32, String) {
+        (self.code.unwrap_or_default(), String::from_utf8_lossy(&self.stderr).trim().to_owned())
     }
 }
 

@@ -83,6 +83,12 @@ impl Request {
         self
     }
 
+    /// Adds a query parameter for each of the values, empty or not.
+    pub fn with_each(mut self, key: &'static str, values: &[impl ToString]) -> Self {
+        self.query.extend(values.iter().map(|value| (key, value.to_string())));
+        self
+    }
+
     pub fn dry_run(self) -> Self {
         self.with("dryRun", "All")
     }

@@ -254,13 +254,17 @@ impl LogReader {
         let mut seems_behind = false;
         let mut is_trickling = false;
         loop {
-            let is_over = self.run.borrow_and_update().is_over;
+            let (is_over, is_staying) = {
+                let run = self.run.borrow_and_update();
+                (run.is_over, run.is_staying)
+            };
             let is_busy = self.cursor.volume() - checked_at_volume >= BUSY_VOLUME;
             let is_gathering = unsent > 0;
             let wake = match (follows, is_over) {
                 _ if is_gathering => self.next_batch().max(last_sign + LINGER),
                 _ if seems_behind => last_sign + LAST_CHANCE,
                 (false, _) => last_sign + api.timeouts.request,
+                (true, true) if is_staying => last_sign,
                 (true, true) => last_sign + LAST_SILENCE,
                 (true, false) if is_busy => last_sign + BUSY_SILENCE.min(api.timeouts.idle),
                 (true, false) => last_sign + api.timeouts.idle,

@@ -27,13 +27,14 @@ pub async fn is_allowed(api: &Api, attributes: Value) -> Option<bool> {
     status["allowed"].as_bool()
 }
 
-/// Fails if the user may not move files, before a job runs whose outputs would be lost.
-pub async fn check_exec(api: &Api, namespace: &str) -> Result<()> {
-    let attributes = json!({"namespace": namespace, "resource": "pods", "subresource": "exec", "verb": "get"});
+/// Fails if the user may not use this part of pods, before a job runs that counts on it. `needers` are what does.
+pub async fn check_subresource(api: &Api, namespace: &str, subresource: &str, needers: &str) -> Result<()> {
+    let attributes = json!({"namespace": namespace, "resource": "pods", "subresource": subresource, "verb": "get"});
     if is_allowed(api, attributes).await != Some(false) {
         return Ok(());
     }
     let message =
-        format!("--fetch and a large --send go through exec, and you may not use pods/exec in namespace {namespace}");
-    Err(Error::refused(Reason::Forbidden, message).with_hint("ask for the verbs create and get on pods/exec"))
+        format!("{needers} go through {subresource}, and you may not use pods/{subresource} in namespace {namespace}");
+    let hint = format!("ask for the verbs create and get on pods/{subresource}");
+    Err(Error::refused(Reason::Forbidden, message).with_hint(hint))
 }

@@ -1,10 +1,11 @@
 //! Observes a job as it is now.
 
-use super::lists;
+use super::{agent, lists};
 use crate::kubernetes::http::{Api, Failure, Request, confirm_cluster, request};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use std::sync::Arc;
 use towline_core::status::Kind;
 use towline_core::tracker::{JobRef, Observation, Question, Tracker};
 use towline_core::view::{ApiEvent, ApiJob, ApiPod, EventView, JobView, PodView};
@@ -13,7 +14,7 @@ use towline_core::view::{ApiEvent, ApiJob, ApiPod, EventView, JobView, PodView};
 const FEW_OBJECTS: usize = 4;
 
 /// Shows the tracker its job, the pods and their warnings.
-pub async fn take(api: &Api, tracker: &mut Tracker) -> Result<(), Failure> {
+pub async fn take(api: &Arc<Api>, tracker: &mut Tracker) -> Result<(), Failure> {
     let subject = tracker.subject().clone();
     if subject.kind == Kind::Job {
         tracker.observe(job(api, &subject, tracker.cluster_id()).await?);
@@ -21,6 +22,10 @@ pub async fn take(api: &Api, tracker: &mut Tracker) -> Result<(), Failure> {
     // A Job that is there, or is known to be gone, has shown which cluster this is.
     let cluster_id = tracker.cluster_id().filter(|_| subject.kind == Kind::Pod);
     tracker.observe(pods(api, &lists::pods_of(tracker), cluster_id).await?);
+    let staying: Vec<_> = tracker.pods_that_may_end_unseen().cloned().collect();
+    for (uid, ending) in agent::unseen_endings(api, &staying).await {
+        tracker.observe(Observation::CommandEnded(uid, ending));
+    }
     for list in warning_lists(tracker) {
         for warning in warnings(api, &list).await? {
             tracker.observe(warning);

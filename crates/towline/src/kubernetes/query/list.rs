@@ -1,14 +1,14 @@
 //! Lists jobs, keeping no more of each than its status needs.
 
 use crate::kubernetes::http::{Failure, Request, request};
-use crate::kubernetes::objects::{ClusterClient, lists, snapshot};
+use crate::kubernetes::objects::{ClusterClient, agent, lists, snapshot};
 use crate::model::ListOptions;
 use jiff::Timestamp;
 use std::collections::HashMap;
 use towline_core::marks;
 use towline_core::status::{JobStatus, Kind};
 use towline_core::tracker::{Observation, Tracker};
-use towline_core::view::{ApiEvent, ApiJob, ApiPod, EventView, JobView, PodView};
+use towline_core::view::{ApiEvent, ApiJob, ApiPod, Ending, EventView, JobView, PodView};
 
 /// The warnings by the UID that they are about; none if they may not be read.
 type Warnings = Option<HashMap<String, Vec<EventView>>>;
@@ -34,19 +34,22 @@ pub async fn list_jobs(cluster: &ClusterClient, options: &ListOptions) -> Result
             if ended_with_one_pod(job)
                 && let Some((job, pods)) = open.remove(&owner)
             {
-                statuses.extend(status_from(cluster, Some(*job), pods, &mut warnings));
+                statuses.extend(status_from(cluster, Some(*job), pods, &mut warnings, &mut HashMap::new()));
             }
         };
         cluster.api.list_as(&list("pods", "controller-uid"), true, take_in).await?;
     }
-    for (job, pods) in open.into_values() {
-        statuses.extend(status_from(cluster, Some(*job), pods, &mut warnings));
-    }
     // Of the pods with no Job, only those that Towline made are jobs.
     let bare = [marks::RUNNER, "!controller-uid", &options.selector].join(",");
     let (bare, _) = cluster.api.list::<ApiPod, PodView>(&list("pods", bare.trim_end_matches(',')), true).await?;
+    let pods = open.values().flat_map(|(_, pods)| pods).chain(&bare);
+    let staying: Vec<_> = pods.filter(|pod| pod.may_end_unseen()).cloned().collect();
+    let mut endings = agent::unseen_endings(&cluster.api, &staying).await;
+    for (job, pods) in open.into_values() {
+        statuses.extend(status_from(cluster, Some(*job), pods, &mut warnings, &mut endings));
+    }
     for pod in bare {
-        statuses.extend(status_from(cluster, None, vec![pod], &mut warnings));
+        statuses.extend(status_from(cluster, None, vec![pod], &mut warnings, &mut endings));
     }
     statuses.sort_unstable_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     Ok(statuses)
@@ -77,6 +80,7 @@ fn status_from(
     job: Option<JobView>,
     pods: Vec<PodView>,
     warnings: &mut Warnings,
+    endings: &mut HashMap<String, Ending>,
 ) -> Option<JobStatus> {
     let (kind, meta) = match &job {
         Some(job) => (Kind::Job, &job.meta),
@@ -89,7 +93,11 @@ fn status_from(
     if let Some(job) = job {
         tracker.observe(Observation::Job(job));
     }
+    let own_endings: Vec<_> = pods.iter().filter_map(|pod| endings.remove_entry(&pod.meta.uid)).collect();
     tracker.observe(Observation::Pods(pods, None));
+    for (uid, ending) in own_endings {
+        tracker.observe(Observation::CommandEnded(uid, ending));
+    }
     for warning in own_warnings {
         tracker.observe(Observation::Warning(warning));
     }

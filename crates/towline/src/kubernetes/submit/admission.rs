@@ -20,25 +20,38 @@ const MEMORY: Duration = Duration::from_secs(30);
 const FIRST_POD: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(40);
 
-/// Changes the object until a dry run of its pod passes, or no change helps. False if the user may not ask.
-pub async fn fit_by_dry_runs(api: &Api, adaptation: &mut Adaptation, object: &mut Value) -> bool {
+/// What a dry run of a pod came to.
+#[derive(PartialEq)]
+pub enum Trial {
+    /// The user may not ask, or the server did not say.
+    Unasked,
+    Passed,
+    Refused(String),
+}
+
+/// Changes the object until a dry run of its pod passes, or no change helps.
+pub async fn fit_by_dry_runs(api: &Api, adaptation: &mut Adaptation, object: &mut Value) -> Trial {
+    let mut last = Trial::Unasked;
     for _ in 0..MOST_TRIALS {
         let pods = request::collection(Some(meta(object, "namespace")), "pods");
         let trial = Request::create(pods, &admission::trial_pod(object)).dry_run();
-        let has_changed = match api.try_once::<Value>(&trial).await {
-            Ok((pod, _)) => adaptation.admitted(object, &pod),
-            Err(failure) if failure.is_transient() || failure.to_string().contains(" cannot create ") => return false,
-            Err(failure) => adaptation.refused(object, &failure.to_string()),
+        let has_changed;
+        (has_changed, last) = match api.try_once::<Value>(&trial).await {
+            Ok((pod, _)) => (adaptation.admitted(object, &pod), Trial::Passed),
+            Err(failure) if failure.is_transient() || failure.to_string().contains(" cannot create ") => {
+                return Trial::Unasked;
+            }
+            Err(failure) => (adaptation.refused(object, &failure.to_string()), Trial::Refused(failure.to_string())),
         };
         if !has_changed {
             break;
         }
     }
-    true
+    last
 }
 
 /// The words in which a new Job's first pod was refused; none if it has a pod, or nothing shows in time.
-async fn first_refusal(api: &Api, job: &Value) -> Result<Option<String>, Failure> {
+pub async fn first_refusal(api: &Api, job: &Value) -> Result<Option<String>, Failure> {
     let list = |plural| Request::get(request::collection(Some(meta(job, "namespace")), plural)).with("limit", 1);
     let labels = job["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
     let labels: Vec<_> = labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
@@ -77,7 +90,7 @@ impl Admission {
         if self.enforces(object) == Some(true) {
             adaptation.restrict(object);
         }
-        admission::needs_trial(object) && fit_by_dry_runs(api, adaptation, object).await
+        admission::needs_trial(object) && fit_by_dry_runs(api, adaptation, object).await != Trial::Unasked
     }
 
     /// Whether the Job that was `created` from `object` can never get a pod, while the changed `object` may.
@@ -97,7 +110,8 @@ impl Admission {
         }
         let before = object.clone();
         // If the object needs a trial, that has already been tried.
-        let is_judged = !admission::needs_trial(object) && fit_by_dry_runs(api, adaptation, object).await;
+        let is_judged =
+            !admission::needs_trial(object) && fit_by_dry_runs(api, adaptation, object).await != Trial::Unasked;
         if !is_judged {
             if created["spec"]["suspend"] == true {
                 return *object != before;

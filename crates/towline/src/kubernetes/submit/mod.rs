@@ -2,6 +2,7 @@
 
 mod abandoned;
 mod admission;
+mod agent;
 mod apply;
 mod create;
 mod discovery;
@@ -10,5 +11,6 @@ mod room;
 mod submission;
 mod throttle;
 
+pub use agent::AgentDelivery;
 pub use create::{Creator, ensure_namespace};
 pub use submission::{dry_run, submit};

@@ -1,5 +1,7 @@
 //! Submits a bundle: checks all of it, applies the supporting objects, then starts the jobs.
 
+use super::admission::first_refusal;
+use super::agent::{AgentDelivery, Delivered};
 use super::apply::{Applied, Apply};
 use super::create::{Creator, creation, creation_error, ensure_namespace, unknown_kind};
 use super::discovery::Discovery;
@@ -7,16 +9,20 @@ use super::room::wait_for_room;
 use crate::backend::Submitted;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kubernetes::http::Failure;
-use crate::kubernetes::objects::{ClusterClient, access};
+use crate::kubernetes::http::request::Propagation;
+use crate::kubernetes::objects::{ClusterClient, access, removal};
 use crate::plan::Plan;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tokio::time::Instant;
+use towline_core::InputError;
 use towline_core::json::remove;
+use towline_core::lifecycle::admission;
 use towline_core::manifest::bundle::Bundle;
 use towline_core::manifest::{Document, kueue};
 use towline_core::object::{is_workload, kind, meta, title};
+use towline_core::status::Reason;
 
 /// Whether other objects can be checked only once this one exists.
 fn is_foundation(object: &Value) -> bool {
@@ -35,13 +41,21 @@ struct Submission<'a> {
     plan: &'a Plan,
     bundle: Bundle,
     discovery: Discovery,
+    /// None if its jobs are to run without the agent.
+    agents: Option<&'a AgentDelivery>,
+    has_agent: bool,
+    /// Set if the namespace may yet refuse a pod for the agent's sake.
+    unconfirmed: Option<String>,
     done: Submitted,
 }
 
 /// The objects as the server would store them, where it can tell yet.
 pub async fn dry_run(creator: &Creator, plan: &Plan) -> Result<Vec<Value>> {
-    let mut submission = Submission::new(creator, plan)?;
+    let mut submission = Submission::new(creator, None, plan)?;
     submission.bundle = plan.transformed(submission.bundle).await?;
+    for workload in &mut submission.bundle.workloads {
+        plan.show_agent(&mut workload.document.object)?;
+    }
     let checked = submission.check().await?;
     let mut objects = Vec::new();
     for (sent, checked) in submission.bundle.objects().zip(checked) {
@@ -52,9 +66,23 @@ pub async fn dry_run(creator: &Creator, plan: &Plan) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-pub async fn submit(creator: &Creator, plan: &Plan) -> Result<Submitted> {
-    let mut submission = Submission::new(creator, plan)?;
-    let error = match submission.run().await {
+/// Whether a job that was refused in this way might be taken with no agent.
+fn may_be_about_agent(error: &Error) -> bool {
+    error.kind() == ErrorKind::Invalid || matches!(error.reason(), Some(Reason::Forbidden | Reason::AgentFailed))
+}
+
+pub async fn submit(creator: &Creator, agents: &AgentDelivery, plan: &Plan) -> Result<Submitted> {
+    let mut submission = Submission::new(creator, plan.wants_agent().then_some(agents), plan)?;
+    let mut result = submission.run().await;
+    let is_agent_optional = submission.has_agent && !plan.needs_agent();
+    if is_agent_optional && submission.done.jobs.is_empty() && result.as_ref().is_err_and(may_be_about_agent) {
+        let applied = submission.done.resources;
+        submission = Submission::new(creator, None, plan)?;
+        result = submission.run().await;
+        let again = std::mem::take(&mut submission.done.resources).into_iter().filter(|name| !applied.contains(name));
+        submission.done.resources = applied.iter().cloned().chain(again).collect();
+    }
+    let error = match result {
         Ok(()) => return Ok(submission.done),
         Err(error) if submission.done.resources.is_empty() => return Err(error),
         Err(error) => error,
@@ -69,10 +97,20 @@ pub async fn submit(creator: &Creator, plan: &Plan) -> Result<Submitted> {
 }
 
 impl<'a> Submission<'a> {
-    fn new(creator: &'a Creator, plan: &'a Plan) -> Result<Self> {
+    fn new(creator: &'a Creator, agents: Option<&'a AgentDelivery>, plan: &'a Plan) -> Result<Self> {
         let bundle = plan.bundle()?;
         let done = Submitted { warnings: bundle.warnings.clone(), ..Submitted::default() };
-        Ok(Self { cluster: &creator.cluster, creator, plan, bundle, discovery: Discovery::default(), done })
+        Ok(Self {
+            cluster: &creator.cluster,
+            creator,
+            plan,
+            bundle,
+            discovery: Discovery::default(),
+            agents,
+            has_agent: false,
+            unconfirmed: None,
+            done,
+        })
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -82,8 +120,13 @@ impl<'a> Submission<'a> {
             let logging_in = async { api.log_in().await.map_err(|failure| creation_error(api, first, failure)) };
             self.plan.call.unless_interrupted(logging_in).await?;
         }
-        if !self.plan.spec.fetch.is_empty() || self.plan.context.files.is_streamed() {
-            access::check_exec(&self.cluster.api, &self.plan.context.namespace).await?;
+        self.check_access().await?;
+        // The agent comes last, and needs its namespace. Where it can, it comes before the checks, which
+        // would otherwise judge helper containers that the job is not going to have.
+        let makes_namespace = self.bundle.supports.iter().any(|document| is_foundation(&document.object));
+        let is_final = self.plan.call.transform.is_none() && !self.plan.creates_namespace && !makes_namespace;
+        if is_final {
+            self.add_agents().await?;
         }
         // For one object by itself, creating it is the check.
         let mut is_checked = true;
@@ -104,6 +147,9 @@ impl<'a> Submission<'a> {
             self.create_namespaces().await?;
         }
         self.bundle = self.plan.transformed(std::mem::take(&mut self.bundle)).await?;
+        if !is_final {
+            self.add_agents().await?;
+        }
         if !is_checked && self.bundle.objects().count() > 1 {
             self.await_custom_kinds(&others).await;
             self.check_with_room().await?;
@@ -118,6 +164,53 @@ impl<'a> Submission<'a> {
             }
         }
         self.start_jobs().await
+    }
+
+    async fn check_access(&self) -> Result<()> {
+        let Plan { options, context, call, .. } = self.plan;
+        let has_streams = options.stdin == Some(true) || (options.tty == Some(true) && call.shows_terminal);
+        let needs = [
+            (!options.fetch.is_empty() || context.files.is_streamed(), "exec", "--fetch and a large --send"),
+            (has_streams || options.keep_failed.is_some(), "exec", "--stdin, --tty and --keep-failed"),
+            (!options.port.is_empty(), "portforward", "the connections of --port"),
+        ];
+        for (_, subresource, needers) in needs.into_iter().filter(|(is_needed, ..)| *is_needed) {
+            access::check_subresource(&self.cluster.api, &context.namespace, subresource, needers).await?;
+        }
+        Ok(())
+    }
+
+    async fn add_agents(&mut self) -> Result<()> {
+        let Some(agents) = self.agents else { return Ok(()) };
+        let is_single = self.bundle.workloads.len() == 1;
+        for workload in &mut self.bundle.workloads {
+            let delivering = Box::pin(agents.deliver(self.cluster, self.plan, &mut workload.document.object));
+            let delivered = self.plan.call.unless_interrupted(delivering).await;
+            let delivered = delivered.map_err(|error| in_file(&workload.document, error))?;
+            let Some(Delivered { guess, awaits_client, warning, unconfirmed }) = delivered else { continue };
+            self.has_agent = true;
+            self.done.warnings.extend(warning.map(str::to_owned));
+            self.done.awaits_client |= awaits_client;
+            self.done.guess = guess;
+            self.unconfirmed = unconfirmed.filter(|_| is_single);
+        }
+        Ok(())
+    }
+
+    /// Takes back a Job whose pod the namespace refuses, so that it can be tried with no agent.
+    async fn confirm_agent(&mut self, created: &Value) -> Result<()> {
+        let (Some(agents), Some(key)) = (self.agents, self.unconfirmed.take()) else { return Ok(()) };
+        if self.plan.needs_agent() || kind(created) != "Job" || created["spec"]["suspend"] == true {
+            return Ok(());
+        }
+        let Ok(refusal) = first_refusal(&self.cluster.api, created).await else { return Ok(()) };
+        let refusal = refusal.filter(|refusal| !admission::may_pass(refusal));
+        agents.note_first_pod(key, refusal.clone());
+        let Some(refusal) = refusal else { return Ok(()) };
+        removal::delete(self.cluster, &self.cluster.job_of(created), Propagation::Background).await?;
+        self.done.jobs.clear();
+        self.done.resources.retain(|resource| *resource != title(created));
+        Err(self.plan.without_agent(InputError::new(refusal)))
     }
 
     async fn create_namespaces(&mut self) -> Result<()> {
@@ -148,9 +241,13 @@ impl<'a> Submission<'a> {
                 created.push(object);
             }
         }
-        if created.is_empty() {
+        let Some(first) = created.first() else {
+            // What was found there is another submission's to look after.
+            self.done.guess = None;
+            self.done.awaits_client = false;
             return Ok(());
-        }
+        };
+        Box::pin(self.confirm_agent(first)).await?;
         for secret in &self.bundle.secrets {
             self.creator.add_secret(secret.clone(), &created, &mut self.done).await?;
         }

@@ -1,0 +1,11 @@
+//! Puts the agent in front of a job's command, and takes it out of a copy.
+//!
+//! It is added last, to a job that would run without it. So patches, hooks and policies see the user's own command,
+//! and a job whose agent cannot be delivered is ready as it is.
+
+mod add;
+mod files;
+mod strip;
+
+pub use add::{Delivery, NO_RETRIES, add, awaits_client, check, config_map, config_map_name, runs_once};
+pub use strip::{ARCHITECTURE, AgentAnnotation, setup_script, strip};

@@ -1,0 +1,7 @@
+//! Reaches into the containers of running jobs.
+
+mod containers;
+mod plain_exec;
+mod port_forward;
+
+pub use containers::running_containers;
