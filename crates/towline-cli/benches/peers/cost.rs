@@ -53,6 +53,11 @@ pub fn measure(ns: &Namespace, command: Command, output: &str) -> Cost {
     cost_of(spawn(ns, command, output), start)
 }
 
+/// The kubelet works on a one-second beat, and no contender should always meet it at the same point.
+pub fn pause_at_random() {
+    std::thread::sleep(Duration::from_millis(1500 + fastrand::u64(..1000)));
+}
+
 pub fn kubectl_in(ns: &Namespace, line: &str) -> Command {
     let mut command = kubectl();
     command.args(["-n", &ns.name]).args(words(line)).stdin(Stdio::null());

@@ -1,5 +1,6 @@
 //! Towline beside its peers, on the same cluster in the same run. `docs/performance.md` has the method.
 
+mod agent;
 mod cost;
 mod inputs;
 mod many;
@@ -10,12 +11,14 @@ mod single;
 mod support;
 
 /// The largest comes last, since the cluster takes long to clear it away.
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("inputs", inputs::usual_and_tenfold),
     ("job", single::one_job),
     ("logs", single::log_throughput),
     ("memory", single::memory_with_a_paused_consumer),
-    ("files", single::a_gibibyte_each_way),
+    ("agent", agent::cost_to_a_job),
+    ("files", agent::files_each_way),
+    ("stdin", agent::a_filter),
     ("real", many::a_hundred_real_jobs),
     ("pods", many::five_hundred_pods_logging),
     ("1000", || many::jobs_tracked(1000)),

@@ -24,8 +24,7 @@ pub fn one_job() {
             )],
         ];
         for (contender, commands) in contenders.into_iter().enumerate() {
-            // The kubelet works on a one-second beat, and no contender should always meet it at the same point.
-            std::thread::sleep(Duration::from_millis(1500 + fastrand::u64(..1000)));
+            pause_at_random();
             costs[contender].push(
                 commands.into_iter().map(|command| measure(&ns, command, "out")).fold(Cost::default(), Cost::then),
             );
@@ -82,23 +81,4 @@ pub fn memory_with_a_paused_consumer() {
     let lines = lines_in(follower.stdout.take().unwrap());
     let cost = cost_of(follower, start);
     report("towline logs -f, ten times the volume, unread until the end", cost, cost, &lines.to_string());
-}
-
-pub fn a_gibibyte_each_way() {
-    let ns = Namespace::new();
-    ns.shell("head -c 1G /dev/urandom >big").exits(0);
-    let ours = measure(&ns, ns.command("run --send big --fetch big:back -- true"), "out");
-    ns.shell("cmp big back && rm back").exits(0);
-    ns.towline("submit --name copy -- sleep 3600").exits(0);
-    let pod = ns.running_pod("copy");
-    let (big, back) = (ns.path("big").display().to_string(), ns.path("back").display().to_string());
-    let steps = [format!("cp {big} {pod}:/tmp/big"), format!("cp {pod}:/tmp/big {back}")];
-    let theirs = steps.iter().map(|step| measure(&ns, kubectl_in(&ns, step), "out")).fold(Cost::default(), Cost::then);
-    report("towline run --send --fetch", ours, ours, "identical");
-    report(
-        "kubectl cp, in and out",
-        theirs,
-        ours,
-        if ns.shell("cmp big back").code == Some(0) { "identical" } else { "differs" },
-    );
 }
