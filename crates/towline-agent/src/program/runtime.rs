@@ -76,6 +76,13 @@ extern "C" fn _Unwind_Resume() -> ! {
     sys::exit(PANIC_CODE)
 }
 
+/// Rust's atomics for arm64 name this, in a constructor that nothing here runs. Without it they work on any processor.
+#[cfg(target_arch = "aarch64")]
+#[unsafe(no_mangle)]
+extern "C" fn getauxval(_kind: usize) -> usize {
+    0
+}
+
 // These have C's contracts. The volatile accesses keep the compiler from turning a loop into a call to itself.
 
 #[unsafe(no_mangle)]
