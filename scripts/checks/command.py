@@ -157,7 +157,9 @@ class Command:
         yield from json_facts("--result-file", (self.home / "result.json").read_text())
 
     def lost_job_facts(self) -> Iterator[Fact]:
-        script = "echo up; for _ in $(seq 1200); do [ -e go ] || sleep 0.05; done; kill -9 $PPID"
+        # The command's parent is its agent, whose own is the supervisor.
+        supervisor = '$(cut -d" " -f4 /proc/$PPID/stat)'
+        script = f"echo up; for _ in $(seq 1200); do [ -e go ] || sleep 0.05; done; kill -9 {supervisor}"
         with self.start(f"run --local -o json -- sh -c '{script}'") as process:
             assert process.stdout
             for line in process.stdout:
