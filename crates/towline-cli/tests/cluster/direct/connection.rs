@@ -87,8 +87,11 @@ fn a_rotation_while_the_connection_is_down_is_a_gap() {
         (&items[0]["text"], &items[1]["type"], &items[1]["from"]),
         (&json!("first"), &json!("gap"), &items[0]["time"])
     );
+    // If that gap was met before the command's end was known, its agent's count of lines confirms it afterwards.
+    let (later_gaps, lines): (Vec<&Value>, Vec<_>) = items[2..].iter().partition(|item| item["type"] == "gap");
+    assert!(later_gaps.iter().all(|gap| gap["certain"] == true), "{later_gaps:?}");
     // A rotation can fall in mid-line, so the first line after it may be only the end of one.
-    let rest: String = items[3..].iter().map(|item| format!("{}\n", item["text"].as_str().unwrap())).collect();
+    let rest: String = lines[1..].iter().map(|item| format!("{}\n", item["text"].as_str().unwrap())).collect();
     assert!(!rest.is_empty() && numbers(1..=300_002).ends_with(&format!("\n{rest}")));
 }
 
