@@ -49,7 +49,7 @@ def test_a_kept_job_can_be_entered(local, tmp_path):
         job.exec("ls -l")
     with pytest.raises(TypeError, match="bytes"):
         job.exec(["cat"], input="text")
-    job.delete()
+    subprocess.run(["towline", "delete", job.name, *(["--local"] if local else [])], check=True)
 
 
 def test_ports_are_forwarded_and_usage_is_measured(ns):
