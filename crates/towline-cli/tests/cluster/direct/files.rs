@@ -6,16 +6,23 @@ fn files_go_in_and_come_out() {
 }
 
 #[test]
-fn with_no_agent_the_helper_containers_do_the_same() {
-    let cases = [
-        shared_cases::files_go_in_and_come_out,
-        shared_cases::outputs_are_the_last_attempts_and_an_arrays_go_by_index,
-        shared_cases::a_detached_job_keeps_its_outputs_for_fetch,
-        shared_cases::fields_arrive_as_data,
-    ];
-    for case in cases {
-        case(Namespace::new().set("TOWLINE_AGENT", "off"));
-    }
+fn with_no_agent_files_go_in_and_come_out() {
+    shared_cases::files_go_in_and_come_out(Namespace::new().set("TOWLINE_AGENT", "off"));
+}
+
+#[test]
+fn with_no_agent_outputs_are_the_last_attempts_and_an_arrays_go_by_index() {
+    shared_cases::outputs_are_the_last_attempts_and_an_arrays_go_by_index(Namespace::new().set("TOWLINE_AGENT", "off"));
+}
+
+#[test]
+fn with_no_agent_a_detached_job_keeps_its_outputs_for_fetch() {
+    shared_cases::a_detached_job_keeps_its_outputs_for_fetch(Namespace::new().set("TOWLINE_AGENT", "off"));
+}
+
+#[test]
+fn with_no_agent_fields_arrive_as_data() {
+    shared_cases::fields_arrive_as_data(Namespace::new().set("TOWLINE_AGENT", "off"));
 }
 
 #[test]
