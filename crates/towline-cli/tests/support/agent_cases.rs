@@ -119,8 +119,9 @@ pub fn a_failed_job_is_kept_for_a_look_inside(user: &User) {
 }
 
 pub fn usage_is_recorded_and_shown_live(user: &User) {
-    // `tail` holds a line with no end in memory.
-    let script = "(head -c 40000000 /dev/zero; echo filled >&2; until [ -e go ]; do :; done) | tail >/dev/null";
+    // `tail` holds a line with no end in memory. The count ends the loop where a failed test leaves it running.
+    let busy = "until [ -e go ] || [ $((i += 1)) -gt 100000000 ]; do :; done";
+    let script = format!("(head -c 40000000 /dev/zero; echo filled >&2; {busy}) | tail >/dev/null");
     let mut run = user.start(&format!("run --name busy --memory 190Mi {} -o json -- {script}", with_folder(user)));
     run.await_stdout("filled");
     let number = |value: &Value| value.as_f64().unwrap();
