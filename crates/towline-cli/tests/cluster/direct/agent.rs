@@ -99,6 +99,18 @@ fn signals_reach_the_command_and_orphans_are_reaped() {
 }
 
 #[test]
+fn an_images_own_stop_signal_leaves_time_for_a_checkpoint() {
+    let ns = Namespace::new();
+    let script = format!("trap 'echo >out/interrupted; exit' INT; ({}) & wait", agent_cases::CHECKPOINTING);
+    let mut run = ns.start(&format!("run --name train --image sigint:1 --grace 1m --fetch out -- {script}"));
+    run.await_stdout("training");
+    ns.towline("cancel train").exits(0);
+    run.finish().exits(125);
+    assert!(ns.path("out/interrupted").exists());
+    assert_eq!(ns.read("out/state"), "saved\n");
+}
+
+#[test]
 fn exit_codes_are_those_of_a_job_with_no_agent() {
     let ns = Namespace::new();
     for command in [&["no-such-program"][..], &["/etc"], &["sh", "-c", "sh -c 'kill -9 $$'; exit $?"]] {

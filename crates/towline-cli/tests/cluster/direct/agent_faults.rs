@@ -65,6 +65,26 @@ fn a_filter_outlasts_silence_and_an_outage() {
 }
 
 #[test]
+fn a_job_with_a_terminal_goes_on_through_a_long_outage_and_keeps_its_exit_code() {
+    let mut ns = Namespace::new();
+    let proxy = Proxy::in_front_of(&mut ns);
+    // It writes more than the agent keeps for a client, so it gets past that only once the agent has given up on one.
+    let script = "cd /tmp; echo before; until [ -e go ]; do sleep 0.1; done; \
+        printf '%01000d\\n' $(seq 2000); touch written; until [ -e end ]; do sleep 0.1; done; echo after; exit 4";
+    let mut run = ns.start(&format!("run --name viewer -t -- {script}"));
+    run.await_stdout("before");
+    let pod = ns.running_pod("viewer");
+    proxy.go_down();
+    ns.kubectl(&format!("exec {pod} -- touch /tmp/go"));
+    wait_until("it has gone on", || ns.kubectl(&format!("exec {pod} -- ls /tmp")).contains("written"));
+    proxy.come_back();
+    run.await_stderr("gave up waiting");
+    ns.kubectl(&format!("exec {pod} -- touch /tmp/end"));
+    run.finish().exits(4);
+    ns.towline("logs viewer").exits(0).prints_part("after");
+}
+
+#[test]
 fn outputs_come_although_exec_was_out_of_reach_for_long() {
     let mut ns = Namespace::new();
     let proxy = Proxy::in_front_of(&mut ns);
