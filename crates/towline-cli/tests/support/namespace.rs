@@ -77,6 +77,12 @@ impl Namespace {
         self.try_kubectl(line).exits(0).stdout
     }
 
+    /// The cluster's version of Kubernetes: 34 for 1.34.
+    pub fn minor_version(&self) -> u32 {
+        let version: Value = serde_json::from_str(&self.kubectl("get --raw /version")).unwrap();
+        version["minor"].as_str().unwrap().trim_end_matches('+').parse().unwrap()
+    }
+
     pub fn has(&self, object: &str) -> bool {
         !self.kubectl(&format!("get {object} -o name --ignore-not-found")).is_empty()
     }

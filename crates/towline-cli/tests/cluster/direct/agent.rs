@@ -155,7 +155,9 @@ fn a_folder_of_the_image_is_fetched_with_what_it_had() {
 fn a_job_with_no_agent_can_be_entered_as_with_kubectl() {
     let ns = Namespace::new();
     ns.towline("submit --name bare --agent off -- sleep 600").exits(0);
-    ns.shell("echo in | towline exec -i bare -- sh -c 'cat; echo aside >&2; exit 6'")
+    // Before 1.30, Kubernetes cannot tell a command that its input has ended.
+    let reader = if ns.minor_version() < 30 { "head -1" } else { "cat" };
+    ns.shell(&format!("echo in | towline exec -i bare -- sh -c '{reader}; echo aside >&2; exit 6'"))
         .exits(6)
         .prints("in\n")
         .says("aside");

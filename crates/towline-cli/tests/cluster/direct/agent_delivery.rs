@@ -41,7 +41,7 @@ fn the_first_releases_role_still_runs_jobs_and_moves_files() {
 #[test]
 fn a_policy_that_forbids_the_agents_volume_fails_no_job() {
     let ns = Namespace::new();
-    let api = "admissionregistration.k8s.io/v1";
+    let api = format!("admissionregistration.k8s.io/{}", if ns.minor_version() < 30 { "v1beta1" } else { "v1" });
     let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     let rule = "!has(object.spec.volumes) || object.spec.volumes.all(volume, !has(volume.configMap))";
     let spec = json!({
