@@ -39,6 +39,11 @@ pub trait RunningContainer: Send + Sync {
     /// Starts a process without the agent.
     async fn exec(&self, command: &[String], terminal: Option<TerminalSize>) -> Result<Process>;
 
+    /// Whether such a process is told that its input has ended.
+    async fn can_close_stdin(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Connects `client` to one of its ports, until either side closes.
     async fn forward(&self, client: TcpStream, port: u16) -> Result<()>;
 

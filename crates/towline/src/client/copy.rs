@@ -7,7 +7,8 @@ use crate::files::plain;
 use crate::model::Stage;
 use crate::notices::Notices;
 use crate::process::Process;
-use crate::transfer::{FetchTarget, receive_archive, send_archive, write_archive};
+use crate::task::blocking;
+use crate::transfer::{FetchTarget, InputArchive, Piped, receive_archive, send_archive, write_archive};
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -72,27 +73,56 @@ pub async fn download(
     staged.commit().map_err(failed)
 }
 
-/// Starts what unpacks at `path`, and gives the name that the archive's top entry is to have.
-async fn start_unpacking(container: &dyn RunningContainer, path: &str, name: &OsStr) -> Result<(Process, PathBuf)> {
-    if let Some(agent) = container.agent() {
-        return Ok((agent::start(agent, Request::Unpack { path: path.to_owned() }), name.into()));
-    }
+/// The folder in which `tar` is to unpack a copy to `path`, and the name that the archive's top entry is to have.
+async fn place_for_tar<'a>(
+    container: &dyn RunningContainer,
+    path: &'a str,
+    name: &OsStr,
+) -> Result<(&'a str, PathBuf)> {
     let is_folder = exec(container, &["test", "-d", path]).await?.control.wait().await? == 0;
-    let (folder, name) = match split(path) {
-        _ if is_folder || path.ends_with('/') => (path, name),
-        (folder, name) => (folder, name.as_ref()),
+    Ok(match split(path) {
+        _ if is_folder || path.ends_with('/') => (path, name.into()),
+        (folder, name) => (folder, name.into()),
+    })
+}
+
+/// Some tars wait for the end of their input. Where Kubernetes cannot pass that on, `head` does, given the length.
+async fn send_with_length(
+    container: &dyn RunningContainer,
+    source: PathBuf,
+    (folder, name): (&str, PathBuf),
+    notices: &Notices,
+) -> Result<Piped<()>> {
+    let pack = move || {
+        let mut file = tempfile::tempfile()?;
+        write_archive(&source, &name, &mut file)?;
+        InputArchive::new(file)
     };
-    Ok((exec(container, &["tar", "xof", "-", "-C", folder]).await?, name.into()))
+    let archive = blocking(pack).await.map_err(|error| failed(format!("cannot pack it: {}", plain(&error))))?;
+    let script = r#"head -c "$0" | tar xof - -C "$1""#;
+    let process = exec(container, &["sh", "-c", script, &archive.size.to_string(), folder]).await?;
+    let meter = notices.meter(Stage::Sending, Some(archive.size));
+    send_archive(process, meter, move |sink| io::copy(&mut archive.reader(), sink).map(drop)).await
 }
 
 pub async fn upload(container: &dyn RunningContainer, source: &Path, path: &str, notices: &Notices) -> Result<()> {
     let whole = source.canonicalize().map_err(|error| Error::invalid(plain(&error)))?;
     let is_contents = source.as_os_str().as_encoded_bytes().rsplit(|byte| *byte == b'/').next() == Some(b".");
     let name = source.file_name().filter(|_| !is_contents).unwrap_or(".".as_ref());
-    let (process, name) = start_unpacking(container, path, name).await?;
     let size = whole.metadata().ok().filter(|found| found.is_file()).map(|file| file.len());
-    let write = move |sink: &mut dyn io::Write| write_archive(&whole, &name, sink);
-    let sent = send_archive(process, notices.meter(Stage::Sending, size), write).await?;
+    let send = |process, whole: PathBuf, name: PathBuf| {
+        send_archive(process, notices.meter(Stage::Sending, size), move |sink| write_archive(&whole, &name, sink))
+    };
+    let sent = if let Some(agent) = container.agent() {
+        send(agent::start(agent, Request::Unpack { path: path.to_owned() }), whole, name.into()).await?
+    } else {
+        let (folder, name) = place_for_tar(container, path, name).await?;
+        if container.can_close_stdin().await? {
+            send(exec(container, &["tar", "xof", "-", "-C", folder]).await?, whole, name).await?
+        } else {
+            send_with_length(container, whole, (folder, name), notices).await?
+        }
+    };
     check_tar(container, sent.code)?;
     sent.into_result().map(drop).map_err(failed)
 }

@@ -12,7 +12,7 @@ pub use collector::{OutputCollector, TransferReport};
 pub use fetch_target::{FetchTarget, Staged};
 pub use output_store::{OutputRequest, OutputStore, StoredOutput, copy_with_digest};
 pub use pack::{InputArchive, pack, too_large_for_a_secret};
-pub use piped::{DownloadError, receive_archive, send_archive, write_archive};
+pub use piped::{DownloadError, Piped, receive_archive, send_archive, write_archive};
 pub use unpack::{LeftOut, Trust, unpack};
 
 use towline_core::status::JobStatus;

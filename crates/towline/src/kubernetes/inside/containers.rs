@@ -105,6 +105,11 @@ impl RunningContainer for PodContainer {
         started.map_err(|failure| self.api.error(&format!("exec in pod {}", self.pod()), failure))
     }
 
+    async fn can_close_stdin(&self) -> Result<bool> {
+        let asked = plain_exec::can_close_stdin(&self.api, &self.pod.meta, &self.name).await;
+        asked.map_err(|failure| self.api.error(&format!("exec in pod {}", self.pod()), failure))
+    }
+
     async fn forward(&self, client: TcpStream, port: u16) -> Result<()> {
         port_forward::forward(&self.api, &self.pod.meta, client, port).await
     }

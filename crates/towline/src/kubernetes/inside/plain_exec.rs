@@ -45,6 +45,12 @@ pub async fn start(
     }))
 }
 
+/// The handshake tells, whether or not the image has the command.
+pub async fn can_close_stdin(api: &Api, pod: &Meta, container: &str) -> Result<bool, Failure> {
+    let (input, _) = exec(api, pod, container, &["true"], Streams::Stderr).await?;
+    Ok(input.can_close)
+}
+
 async fn obey(mut orders: mpsc::UnboundedReceiver<Order>, input: &Mutex<ExecInput>) -> Result<i32> {
     loop {
         match orders.recv().await {
