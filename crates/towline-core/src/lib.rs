@@ -4,6 +4,7 @@
 //! stable interface beyond what that re-exports.
 
 pub mod cursor;
+pub mod dealing;
 mod error;
 pub mod event;
 pub mod findings;

@@ -47,5 +47,11 @@ pub const CRON_JOB: &str = "towline.dev/cronjob";
 /// Label on a job, its pods and the agent's ConfigMap: which build of the agent they have. Annotation on a job:
 /// what a copy needs to know of it.
 pub const AGENT: &str = "towline.dev/agent";
+/// Annotation on a Job whose pods are workers: how it would run its tasks with a pod for each.
+pub const WORKERS: &str = "towline.dev/workers";
+/// Label on a warm pod and its Job: a digest of all that a run must share with it.
+pub const WARM: &str = "towline.dev/warm";
+/// Label on the same: a digest of who may reuse it.
+pub const OWNER: &str = "towline.dev/owner";
 /// Where the agent is in a container.
 pub const AGENT_PATH: &str = "/.towline-agent/towline-agent";

@@ -49,6 +49,8 @@ pub enum Property {
     NeedsAgent,
     /// It takes the caller's own way into the pod, so a service refuses it.
     DirectOnly,
+    /// It concerns one run, and not the warm pod that the run is in.
+    PerRun,
     /// Its value is never shown.
     Confidential,
 }

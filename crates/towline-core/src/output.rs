@@ -30,6 +30,9 @@ pub struct Source {
     /// caller that names it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_injected: bool,
+    /// Whether the pod is a worker that runs other tasks too, so that only the index tells them apart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_pod: bool,
 }
 
 /// Whether a source is in the followed `share`. That depends only on its index, or else on its name.

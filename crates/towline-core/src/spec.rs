@@ -24,11 +24,11 @@ job_options! {
             "POLICY", "When to pull the image: Always, IfNotPresent or Never";
         keep_entrypoint: Switch, User, [],
             "", "Pass COMMAND to the image's entrypoint as its arguments";
-        shell: Switch, Call, [Local],
+        shell: Switch, Call, [Local, PerRun],
             "", "Run COMMAND as one `/bin/sh -c` string";
         workdir: Text, User, [Local],
             "PATH", "The folder that COMMAND starts in";
-        setup: Text(String = values::script), User, [Local, Repeated, NeedsAgent, DirectOnly],
+        setup: Text(String = values::script), User, [Local, Repeated, NeedsAgent, DirectOnly, PerRun],
             "SCRIPT", "Run this with `/bin/sh -c` in each pod, after the files have arrived and before COMMAND";
         pod: Switch, User, [],
             "", "Create a bare Pod, with no Job";
@@ -36,25 +36,25 @@ job_options! {
             "NAME", "The name of the main container";
     }
     "Terminal" {
-        stdin: Switch, Call, [Local, NeedsAgent, DirectOnly],
+        stdin: Switch, Call, [Local, NeedsAgent, DirectOnly, PerRun],
             "", "Connect stdin, stdout and stderr directly, byte for byte";
-        tty: Switch, Call, [Local, NeedsAgent, DirectOnly],
+        tty: Switch, Call, [Local, NeedsAgent, DirectOnly, PerRun],
             "", "Give COMMAND a terminal";
-        port: List(Port = Port::parse), Call, [Local, DirectOnly],
+        port: List(Port = Port::parse), Call, [Local, DirectOnly, PerRun],
             "[LOCAL:]PORT", "Forward a port of the job to loopback, while attached";
-        keep_failed: Text(u64 = values::positive_seconds), Project, [Local, Repeated, NeedsAgent, DirectOnly],
+        keep_failed: Text(u64 = values::positive_seconds), Project, [Local, Repeated, NeedsAgent, DirectOnly, PerRun],
             "DURATION", "Keep the container for this long after a failure, for `exec` and `cp`";
         agent: Text(AgentMode = AgentMode::parse), User, [Local, Repeated],
             "MODE", "Whether COMMAND runs under Towline's agent: auto (the default), on or off";
     }
     "Name" {
-        name: Text(String = values::job_name), Call, [Local],
+        name: Text(String = values::job_name), Call, [Local, PerRun],
             "NAME", "The job's exact name";
-        prefix: Text, User, [Local],
+        prefix: Text, User, [Local, PerRun],
             "TEXT", "The start of the job's name; a unique suffix is added";
-        key: Text, Call, [Local],
+        key: Text, Call, [Local, PerRun],
             "KEY", "Submitting the same key again gives the same job";
-        if_exists: Text(IfExists = IfExists::parse), User, [Local, Enforced, AlwaysDefaulted],
+        if_exists: Text(IfExists = IfExists::parse), User, [Local, Enforced, AlwaysDefaulted, PerRun],
             "RULE", "When the name is taken: replace (a finished job; the default), rename, attach or fail";
         label: List(Pair = values::own_label), Project, [Local, Repeated, WithoutJob],
             "K=V", "Label the job and its pods";
@@ -62,15 +62,15 @@ job_options! {
             "K=V", "Annotate the job and its pods";
     }
     "Environment" {
-        env: List, Project, [Local, OnePerLine],
+        env: List, Project, [Local, OnePerLine, PerRun],
             "K[=V]", "Set a variable; K alone passes on the caller's";
-        env_file: List, User, [Local, ReadByCaller, Path],
+        env_file: List, User, [Local, ReadByCaller, Path, PerRun],
             "PATH", "Set the variables in a file of K=V lines";
         env_from: List(EnvSource = EnvSource::parse), User, [],
             "KIND/NAME", "Set every key of secret/NAME or configmap/NAME";
         secret_env: List(SecretKey = SecretKey::parse), User, [],
             "K=SECRET/KEY", "Set a variable from a key of a Secret";
-        secret: List, User, [Local, ReadByCaller],
+        secret: List, User, [Local, ReadByCaller, PerRun],
             "K", "Pass on the caller's variable through a Secret that the job owns";
     }
     "Resources" {
@@ -96,7 +96,7 @@ job_options! {
             "", "Allow the spot nodes of AKS and GKE, and survive disruptions";
         priority_class: Text(String = values::object_name), Project, [],
             "NAME", "The pods' PriorityClass";
-        priority: Count(u32 = values::priority), User, [AlwaysDefaulted],
+        priority: Count(u32 = values::priority), User, [AlwaysDefaulted, PerRun],
             "0-100", "In a service's queue, higher goes first (default 0)";
         kueue: Text(String = values::queue_name), Project, [],
             "QUEUE", "Wait in this Kueue queue";
@@ -120,21 +120,21 @@ job_options! {
             "NAME", "A Secret with the registry's credentials";
     }
     "Lifetime" {
-        retries: Count(u32 = values::retries), Project, [Local, Repeated],
+        retries: Count(u32 = values::retries), Project, [Local, Repeated, PerRun],
             "N", "How often to try again after a failure (default 0)";
         survive_disruptions: Switch, Project, [],
             "", "Evictions and preemptions don't use up retries";
-        deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated],
+        deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated, PerRun],
             "DURATION", "The cluster ends the job after this long, waiting and all attempts included";
-        start_timeout: Text(Duration = duration::parse), Project, [Local, Enforced, AlwaysDefaulted],
+        start_timeout: Text(Duration = duration::parse), Project, [Local, Enforced, AlwaysDefaulted, PerRun],
             "DURATION", "End the job if it has not started by then";
-        grace: Text(u64 = duration::seconds), Project, [Local, Repeated],
+        grace: Text(u64 = duration::seconds), Project, [Local, Repeated, PerRun],
             "DURATION", "The time between SIGTERM and SIGKILL (default 30s)";
-        ttl: Text(Ttl = Ttl::parse), Project, [],
+        ttl: Text(Ttl = Ttl::parse), Project, [PerRun],
             "DURATION", "How long the cluster keeps the finished job (default 3d), or never";
-        on_interrupt: Text(OnInterrupt = OnInterrupt::parse), Project, [Local, AlwaysDefaulted],
+        on_interrupt: Text(OnInterrupt = OnInterrupt::parse), Project, [Local, AlwaysDefaulted, PerRun],
             "ACTION", "What Ctrl-C does to the job: cancel (the default) or detach";
-        sidecars: Text(Sidecars = Sidecars::parse), Project, [Enforced, AlwaysDefaulted],
+        sidecars: Text(Sidecars = Sidecars::parse), Project, [Enforced, AlwaysDefaulted, PerRun],
             "ACTION", "When the main container ends: wait for the others (the default) or stop them";
         create_namespace: Switch, Project, [Enforced, AlwaysDefaulted, WithoutJob],
             "", "Create the namespace if it is missing";
@@ -144,27 +144,37 @@ job_options! {
             "INDEXES[%LIMIT]", "Run a task for each index, as TOWLINE_INDEX: 0-99, 1,4,7-9 or 0-100:5; %10 runs ten at once";
         each: Text, Call, [Local, ReadByCaller],
             "FILE", "Run a task for each line, as TOWLINE_ITEM, or for each row of a .csv or .tsv, under its headers";
-        task_deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated],
+        task_deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated, PerRun],
             "DURATION", "End each attempt of a task after this long";
-        fail_fast: Switch, Project, [Local, Repeated],
+        fail_fast: Switch, Project, [Local, Repeated, PerRun],
             "", "Stop all tasks once one has failed for good";
-        log_fraction: Text(f64 = values::share), User, [Enforced, AlwaysDefaulted],
+        log_fraction: Text(f64 = values::share), User, [Enforced, AlwaysDefaulted, PerRun],
             "SHARE", "Follow only this share of the pods, such as 0.1, and the last lines of those that fail";
     }
+    "Kept pods" {
+        warm: Switch, Project, [Local, NeedsAgent, DirectOnly],
+            "", "Run in a pod that is kept for the next run";
+        workers: Count(u32 = values::workers), Project, [Local, NeedsAgent, DirectOnly],
+            "N", "Let the tasks of --array or --each share this many pods";
+        slots: Count(u32 = values::slots), Project, [Local, DirectOnly],
+            "N", "How many tasks a worker runs at once (default: its CPU request in whole cores, or 1)";
+        idle: Text(u64 = values::positive_seconds), User, [Local, DirectOnly],
+            "DURATION", "How long a warm pod or a worker waits for work before it ends itself (default 10m)";
+    }
     "Files" {
-        send: List, Call, [Local, ReadByCaller],
+        send: List, Call, [Local, ReadByCaller, PerRun],
             "PATH[:DEST]", "Put a file or folder in the job before its command starts";
-        fetch: List(Fetch = Fetch::parse), Call, [Local, Repeated],
+        fetch: List(Fetch = Fetch::parse), Call, [Local, Repeated, PerRun],
             "PATH[:DEST]", "Bring a file or folder back when the command ends";
-        hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob],
+        hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob, PerRun],
             "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
-        sync: Text(u64 = values::positive_seconds), Call, [Local, Repeated, NeedsAgent, DirectOnly],
+        sync: Text(u64 = values::positive_seconds), Call, [Local, Repeated, NeedsAgent, DirectOnly, PerRun],
             "DURATION", "Copy what has changed under --fetch this often, while attached";
-        force: Switch, Call, [Local],
+        force: Switch, Call, [Local, PerRun],
             "", "Let --fetch overwrite files; let --from run beside an active run that its CronJob forbids";
     }
     "Pod" {
-        restart_policy: Text(&'static str = values::restart_policy), User, [],
+        restart_policy: Text(&'static str = values::restart_policy), User, [PerRun],
             "POLICY", "Never (the default) tries again in a new pod, OnFailure in the same one";
         dns_policy: Text(&'static str = values::dns_policy), User, [],
             "POLICY", "ClusterFirst, ClusterFirstWithHostNet, Default or None";
@@ -172,19 +182,19 @@ job_options! {
             "", "Let the pod's containers see each other's processes";
     }
     "Events" {
-        related: List(Pair = values::related), User, [Local],
+        related: List(Pair = values::related), User, [Local, PerRun],
             "ROLE=NAME", "Add a related resource to each of the job's events";
     }
     "Manifests" {
         filename: List, Call, [ReadByCaller, WithoutJob],
             "PATH", "Run the manifests in a file, in a folder, or on stdin (-)";
-        from: Text, Call, [Local],
+        from: Text, Call, [Local, PerRun],
             "KIND/NAME", "Run a copy of cronjob/NAME, job/NAME or pod/NAME";
         set: List(Pair = values::placeholder), Call, [ReadByCaller, WithoutJob],
             "K=V", "Fill `{{K}}` in the manifests";
         patch: List, Call, [ReadByCaller, WithoutJob],
             "PATH", "Merge a file into the jobs, as `kubectl patch` does";
-        failed: Switch, Call, [Local],
+        failed: Switch, Call, [Local, PerRun],
             "", "In a copy of an array, run only the tasks that did not succeed";
     }
 }

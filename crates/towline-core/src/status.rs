@@ -392,6 +392,14 @@ impl Verdict {
         self
     }
 
+    /// The end of an array, if this is the end of its lowest failed task.
+    pub(crate) fn for_array(self, index: u32, failed: usize, tasks: usize) -> Self {
+        let cause = self.message.as_deref().unwrap_or_default();
+        let message = format!("{failed} of {tasks} tasks failed; in task {index}, {cause}");
+        let own_code = self.exit_code.filter(|_| self.state != State::Lost);
+        Self { state: State::Failed, message: Some(message), exit_code: own_code.or(Some(exit::NO_CODE)), ..self }
+    }
+
     /// Makes this the state of `status`.
     pub fn write_to(self, status: &mut JobStatus) {
         status.state = self.state;

@@ -7,14 +7,19 @@ use serde::{Deserialize, Serialize};
 
 /// The word that has the agent start a job's command.
 pub const RUN: &str = "run";
-/// The word that has it pass its stdin and stdout on to the agent that does so.
+/// The word that has it pass its stdin and stdout on to the agent that does so, or to the one whose socket follows.
 pub const RELAY: &str = "relay";
+/// The word that has it do so for any number of connections, in [`crate::work::Packet`]s.
+pub const MULTIPLEX: &str = "multiplex";
 /// The word that has it create the empty files that follow, to be mounted.
 pub const TOUCH: &str = "touch";
 
 /// The container's exit code when no client came. Any further pod would wait in vain too, so a rule of the Job
 /// looks for it, and it is one that commands seldom use.
 pub const NO_CLIENT_CODE: u8 = 213;
+
+/// A relay's exit code when no agent has the socket that it was given.
+pub const NO_AGENT_CODE: u8 = 3;
 
 /// What the agent is to do around the command.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -50,6 +55,10 @@ pub struct Launch {
     pub keep_failed: Option<u64>,
     /// The seconds between SIGTERM and SIGKILL, if the pod's own are more.
     pub grace: Option<u64>,
+    /// For a worker, which runs the command for each task that it is dealt: how many seconds it waits for one.
+    pub idle: Option<u64>,
+    /// For a worker that takes one job after another: the job that it was started for.
+    pub warm_for: Option<String>,
 }
 
 impl Launch {
@@ -64,6 +73,7 @@ impl Launch {
             ("hold", self.hold),
             ("keep-failed", self.keep_failed),
             ("grace", self.grace),
+            ("idle", self.idle),
         ];
         words.extend(numbers.iter().filter_map(|(name, number)| Some(format!("--{name}={}", (*number)?))));
         let texts = [
@@ -73,6 +83,7 @@ impl Launch {
             ("tasks", &self.tasks),
             ("indexes", &self.indexes),
             ("setup", &self.setup),
+            ("warm-for", &self.warm_for),
         ];
         words.extend(texts.iter().filter_map(|(name, text)| Some(format!("--{name}={}", text.as_ref()?))));
         words.extend(self.outputs.iter().map(|output| format!("--output={output}")));
@@ -97,6 +108,8 @@ impl Launch {
                 "hold" => launch.hold = Some(value.parse().ok()?),
                 "keep-failed" => launch.keep_failed = Some(value.parse().ok()?),
                 "grace" => launch.grace = Some(value.parse().ok()?),
+                "idle" => launch.idle = Some(value.parse().ok()?),
+                "warm-for" => launch.warm_for = Some(value.into()),
                 "report" => launch.report = Some(value.into()),
                 "local" => launch.local = Some(value.into()),
                 "files" => launch.files = Some(value.into()),

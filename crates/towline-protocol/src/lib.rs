@@ -12,9 +12,11 @@ mod endpoint;
 mod frame;
 pub mod launch;
 mod message;
+pub mod records;
 mod report;
 mod stream;
 pub mod tasks;
+pub mod work;
 
 pub use endpoint::{Endpoint, HEARTBEAT_INTERVAL, Side};
 pub use frame::{Decoder, Frame, LARGEST_REQUEST, ProtocolError, Stream};

@@ -1,6 +1,7 @@
 //! All that is said in a session, apart from the bytes of its streams.
 
 use crate::report::Report;
+use crate::work::{Backlog, WorkerState};
 use alloc::string::String;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
@@ -43,8 +44,25 @@ pub enum Request {
         /// Whether the client is going to fetch the outputs, so that the container should wait for it.
         fetches: bool,
     },
-    /// Answered at once with [`Message::Usage`], after [`Message::Ended`] if the job's command has ended.
+    /// Answered at once with [`Message::Usage`], after [`Message::Ended`] if the job's command has ended, and after
+    /// [`Message::Worker`] in a worker.
     Status,
+    /// The orders and events of one job in a worker, as [`crate::work`] has them. Stdout ends with the job.
+    Work {
+        /// The job's UID.
+        job: String,
+        /// How far its events have been stored.
+        position: u64,
+        /// Whether the worker may have yet to hear of it.
+        is_new: bool,
+    },
+    /// Brings a warm pod's sent files up to date, by [`crate::work::FileChange`]s.
+    UpdateFiles {
+        /// Where relative paths start, if not at the working folder.
+        folder: Option<String>,
+    },
+    /// A process of a worker's own command, which is started once the worker is ready.
+    Serve,
 }
 
 /// The size of a terminal, in characters.
@@ -107,6 +125,10 @@ pub enum Message {
     Usage(UsageNow),
     /// The agent has forgotten the session, as [`Message::Done`] asked.
     Closed,
+    /// What a worker is doing.
+    Worker(WorkerState),
+    /// Where the events of a session for [`Request::Work`] start.
+    Backlog(Backlog),
 }
 
 /// Why an agent does not take a session.

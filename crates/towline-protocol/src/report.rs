@@ -54,14 +54,17 @@ pub enum ProblemKind {
     Start,
     /// The client that had its stdin or its terminal never came, or went away.
     Client,
+    /// No client gave a worker anything to run.
+    Unattended,
 }
 
-const KINDS: [(ProblemKind, &str); 5] = [
+const KINDS: [(ProblemKind, &str); 6] = [
     (ProblemKind::Access, "access"),
     (ProblemKind::Files, "files"),
     (ProblemKind::Setup, "setup"),
     (ProblemKind::Start, "start"),
     (ProblemKind::Client, "client"),
+    (ProblemKind::Unattended, "unattended"),
 ];
 
 impl Problem {

@@ -75,6 +75,12 @@ impl Target {
         })
     }
 
+    /// Starts a process of the job's own command in a worker.
+    fn serve(&self, py: Python<'_>, streams: Descriptors) -> PyResult<Running> {
+        let (job, index) = (self.job.clone(), self.index.unwrap_or_default());
+        Running::start(py, duplicate(py, streams)?, async move { job.serve(index).await })
+    }
+
     fn copy_from(&self, py: Python<'_>, path: String, destination: PathBuf) -> PyResult<PyFuture> {
         let (job, index) = (self.job.clone(), self.index);
         spawn(py, async move { job.container(index).await?.copy_from(&path, destination).await })

@@ -38,6 +38,12 @@ impl Job {
         spawn(py, async move { job.cancel().await })
     }
 
+    /// Ends the job of a pool as one that has succeeded.
+    fn finish(&self, py: Python<'_>) -> PyResult<PyFuture> {
+        let job = self.handle.clone();
+        spawn(py, async move { job.finish().await })
+    }
+
     fn fetch(&self, py: Python<'_>, folder: PathBuf, overwrite: bool) -> PyResult<PyFuture> {
         let job = self.handle.clone();
         spawn(py, async move { job.fetch(folder, overwrite).await })

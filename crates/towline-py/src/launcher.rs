@@ -65,6 +65,16 @@ impl Launcher {
         })
     }
 
+    /// Gives a job whose workers take no tasks, and the slots that each has.
+    fn start_workers(&self, py: Python<'_>, call: String) -> PyResult<PyFuture> {
+        let launcher = self.inner.clone();
+        let client = self.client.clone();
+        spawn(py, async move {
+            let (handle, slots) = launcher.start_workers(from_json(&call)?).await?;
+            Ok((Job { handle, client }, slots))
+        })
+    }
+
     fn dry_run(&self, py: Python<'_>, call: String, on_server: bool) -> PyResult<PyFuture> {
         let launcher = self.inner.clone();
         let mode = if on_server { DryRun::Server } else { DryRun::Client };

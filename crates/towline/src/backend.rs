@@ -160,4 +160,11 @@ pub struct Submitted {
     pub guess: Option<Guess>,
     /// For how many seconds a container stays after a failure.
     pub keep_failed: Option<u64>,
+    /// What deals the jobs' tasks, for as long as it is kept.
+    pub dealers: Vec<Dealer>,
+    /// How many tasks each of its one job's workers runs at once.
+    pub slots: Option<u32>,
 }
+
+/// Something that works for a job until it is dropped.
+pub type Dealer = std::sync::Arc<dyn Send + Sync>;

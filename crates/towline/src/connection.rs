@@ -3,7 +3,7 @@
 use crate::backend::{Submitted, TransferFiles};
 use crate::container::EnterJobs;
 use crate::error::Result;
-use crate::model::{Check, DryRun, FollowScope, ListOptions, Listing};
+use crate::model::{Check, DryRun, FollowScope, ListOptions, Listing, WarmPod};
 use crate::plan::CallOptions;
 use crate::settings::Settings;
 use crate::store::frame::Entry;
@@ -36,6 +36,7 @@ pub struct Connection {
     pub idle_jobs: Option<Arc<dyn IdleJobs>>,
     pub held_jobs: Option<Arc<dyn HeldJobs>>,
     pub containers: Option<Arc<dyn EnterJobs>>,
+    pub warm_pods: Option<Arc<dyn WarmPods>>,
 }
 
 impl Connection {
@@ -58,6 +59,7 @@ impl Connection {
             idle_jobs: None,
             held_jobs: None,
             containers: None,
+            warm_pods: None,
         }
     }
 }
@@ -150,6 +152,15 @@ pub trait RawObjects: Send + Sync {
 pub trait HeldJobs: Send + Sync {
     /// Removes the job if it is still held, noting its outcome for other observers. An error says why it stays.
     async fn release(&self, job: &JobRef, verdict: &Verdict, has_fetched: bool) -> Result<()>;
+}
+
+/// Shows and ends the caller's warm pods.
+#[async_trait]
+pub trait WarmPods: Send + Sync {
+    async fn warm_pods(&self) -> Result<Vec<WarmPod>>;
+
+    /// Waits until it is gone.
+    async fn stop_warm_pod(&self, pod: &WarmPod) -> Result<()>;
 }
 
 /// Waits for thousands of jobs at less cost than following them has.

@@ -47,6 +47,7 @@ mod task;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 mod transfer;
 mod wire;
+mod workers;
 
 pub use client::{
     Client, Container, Counters, Follow, JobFailed, JobHandle, Launcher, Outcome, OwnedLine, PortForward, Submission,
@@ -56,6 +57,8 @@ pub use error::{CallbackError, Error, ErrorKind};
 pub use executor::{Executor, ExecutorOptions, KnownTask, Phase, Task, TaskEvent};
 #[doc(hidden)]
 pub use follow::supervise;
+#[doc(hidden)]
+pub use model::WarmPod;
 pub use model::{Check, DryRun, ListOptions, Listing, ResourceUse, Stage, Transfer, Update};
 pub use process::{Process, ProcessControl};
 #[doc(hidden)]

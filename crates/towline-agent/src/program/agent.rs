@@ -33,6 +33,7 @@ pub fn run(launch: Launch, command: Vec<CString>, environment: Vec<CString>) -> 
     loop {
         let now = sys::now();
         take_signals(&signals, &mut job, &mut server, now);
+        job.advance_worker(|id| server.has_process(id), now);
         job.advance(now);
         server.pump(&mut job, now);
 

@@ -9,6 +9,7 @@ use crate::sys;
 use crate::usage::Meter;
 use crate::variables::Environment;
 use crate::wakeup::Wakeup;
+use crate::worker::{Ending, Worker};
 use alloc::ffi::CString;
 use alloc::format;
 use alloc::string::{String, ToString};
@@ -43,6 +44,8 @@ enum Stage {
     AwaitingClient(Duration),
     SettingUp(Child),
     Running(Child),
+    /// In place of running its command once, a worker takes tasks.
+    Serving,
     /// The command was stopped, and the rest of its process group gets its turn to end.
     StoppingGroup(Child),
     Draining,
@@ -64,6 +67,7 @@ pub struct Job {
     pub own_message: String,
     pub stay: Stay,
     pub has_had_client: bool,
+    pub worker: Option<Worker>,
     command: Vec<CString>,
     /// The command's ends of the pipes, until it has them.
     stdio: Stdio,
@@ -86,6 +90,7 @@ fn open_streams(launch: &Launch) -> rustix::io::Result<(Pipes, Stdio)> {
 impl Job {
     pub fn start(launch: Launch, command: Vec<CString>, environment: Environment, now: Duration) -> Self {
         let mut job = Self {
+            worker: Worker::new(&launch, &command, &environment),
             environment,
             pipes: Pipes::default(),
             untouched: Vec::new(),
@@ -150,15 +155,15 @@ impl Job {
     fn spawn(&self, command: &[CString], is_setup: bool) -> rustix::io::Result<Child> {
         // A local job's supervisor signals the whole group, of which the agent is one.
         let group = if self.launch.local.is_some() && !self.launch.tty { Group::Shared } else { Group::Own };
-        Child::spawn(&self.stdio, group, || {
+        Child::spawn_program(&self.stdio, group, || {
             // Stdin and stdout are the command's alone: either may be a database dump.
             let redirected = if is_setup { redirect_for_setup() } else { Ok(()) };
             redirected.map_or_else(process::cannot_start, |()| process::execute(command, &self.environment))
         })
     }
 
-    fn start_setup(&mut self) {
-        let Some(script) = &self.launch.setup else { return self.start_command() };
+    fn start_setup(&mut self, now: Duration) {
+        let Some(script) = &self.launch.setup else { return self.start_command(now) };
         let command: Vec<_> = ["/bin/sh", "-c", script].iter().filter_map(|word| CString::new(*word).ok()).collect();
         match self.spawn(&command, true) {
             Ok(child) => self.stage = Stage::SettingUp(child),
@@ -166,7 +171,13 @@ impl Job {
         }
     }
 
-    fn start_command(&mut self) {
+    fn start_command(&mut self, now: Duration) {
+        if let Some(worker) = &mut self.worker {
+            worker.become_ready(now);
+            self.stage = Stage::Serving;
+            self.stdio = Stdio::default();
+            return;
+        }
         match self.spawn(&self.command, false) {
             Ok(child) => self.stage = Stage::Running(child),
             Err(error) => self.fail(ProblemKind::Start, NO_CODE, &process::cannot_start(error).error),
@@ -197,6 +208,9 @@ impl Job {
 
     /// Takes in the end of any child of the agent's.
     pub fn reaped(&mut self, id: Pid, status: WaitStatus, now: Duration) {
+        if let Some(worker) = &mut self.worker {
+            worker.reaped(id, status, &self.meter);
+        }
         let Some(Exit { code, error }) = self.child().filter(|child| child.id == id).map(|child| child.exit(status))
         else {
             return;
@@ -215,7 +229,7 @@ impl Job {
             }
             _ if self.stay.stopped_at.is_some() => self.end(128 + Signal::TERM.as_raw() as u8),
             Stage::Unpacking(_) => self.files_unpacked(Exit { code, error }, now),
-            _ if code == 0 => self.start_command(),
+            _ if code == 0 => self.start_command(now),
             _ if error.is_empty() => self.fail(ProblemKind::Setup, NO_CODE, &format!("it exited with code {code}")),
             _ => self.fail(ProblemKind::Setup, NO_CODE, &error),
         }
@@ -223,13 +237,18 @@ impl Job {
 
     /// Passes on a signal that the agent got.
     pub fn signal(&mut self, signal: Signal, is_from_outside: bool, now: Duration) {
-        let is_running = matches!(self.stage, Stage::SettingUp(_) | Stage::Running(_) | Stage::StoppingGroup(_));
+        let is_running =
+            matches!(self.stage, Stage::SettingUp(_) | Stage::Running(_) | Stage::Serving | Stage::StoppingGroup(_));
         // An image may name either of the other two as its stop signal. From within the job, a command may live on after them.
         let may_be_stop = [Signal::TERM, Signal::INT, Signal::QUIT].contains(&signal);
         if signal == Signal::TERM || (may_be_stop && (is_from_outside || !is_running)) {
             let stopped_at = *self.stay.stopped_at.get_or_insert(now);
             let grace = self.launch.grace.map(Duration::from_secs);
             self.kill_at = grace.map(|grace| stopped_at.saturating_add(grace)).or(self.kill_at);
+            if let (Stage::Serving, Some(worker)) = (&self.stage, &mut self.worker) {
+                self.report.was_stopped = true;
+                worker.stop(now);
+            }
         }
         let is_unstarted = matches!(self.stage, Stage::AwaitingFiles(_) | Stage::AwaitingClient(_));
         self.report.was_stopped |= may_be_stop && (is_unstarted || self.child().is_some());
@@ -276,6 +295,16 @@ impl Job {
         Duration::from_secs(self.launch.patience.unwrap_or(DEFAULT_PATIENCE))
     }
 
+    /// Lets a worker do what is due. `is_a_session` knows the processes of the agent's sessions.
+    pub fn advance_worker(&mut self, is_a_session: impl Fn(Pid) -> bool, now: Duration) {
+        let is_ending = matches!(self.stage, Stage::Draining) || self.is_drained();
+        let Some(worker) = self.worker.as_mut().filter(|_| !is_ending) else { return };
+        let Some(Ending { code, problem }) = worker.advance(&self.meter, is_a_session, now) else { return };
+        self.signal_from_client(Signal::KILL);
+        self.report.problem = problem;
+        self.end(code);
+    }
+
     /// Does what time, the pipes and the clients have made due.
     pub fn advance(&mut self, now: Duration) {
         if self.kill_at.take_if(|kill_at| *kill_at <= now).is_some() {
@@ -294,10 +323,10 @@ impl Job {
                     &format!("no files came for {}s, {text}", patience.as_secs()),
                 );
             }
-            Stage::AwaitingClient(_) if self.has_had_client || !self.launch.attached => self.start_setup(),
+            Stage::AwaitingClient(_) if self.has_had_client || !self.launch.attached => self.start_setup(now),
             Stage::AwaitingClient(since) if now >= since.saturating_add(patience) => match self.launch.stdin {
                 true => self.fail(ProblemKind::Client, NO_CODE, "no client came with its stdin"),
-                false => self.start_setup(),
+                false => self.start_setup(now),
             },
             Stage::StoppingGroup(child) if self.stay.stopped_at.is_none() || child.has_group_ended() => {
                 self.end(self.report.code);
@@ -324,7 +353,7 @@ impl Job {
         let usage = self.meter.sample(now);
         self.report.peak_memory_bytes = usage.peak_memory_bytes;
         self.report.cpu_milliseconds = usage.cpu_milliseconds;
-        self.report.was_out_of_memory = self.meter.has_run_out_of_memory();
+        self.report.was_out_of_memory = self.meter.memory_kills() > 0;
         self.report.lines = self.pipes.logs().map(|log| log.lines).sum();
         self.report.dropped_bytes = self.pipes.dropped_bytes();
         // The runtime logs a last line with no newline only once its pipe has closed. If this fails, exiting does that.
@@ -359,7 +388,10 @@ impl Job {
         if let Stage::Ended(time) = self.stage { Some(time) } else { None }
     }
 
-    pub fn wake(&self, now: Duration, wakeup: &mut Wakeup<'_>) {
+    pub fn wake<'a>(&'a self, now: Duration, wakeup: &mut Wakeup<'a>) {
+        if let Some(worker) = self.worker.as_ref().filter(|_| !self.is_drained()) {
+            worker.wake(now, wakeup);
+        }
         wakeup.at(self.meter.next_sample());
         if let Some(kill_at) = self.kill_at {
             wakeup.at(kill_at);

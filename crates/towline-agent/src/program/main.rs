@@ -12,6 +12,7 @@ mod agent;
 mod files;
 mod job;
 mod log;
+mod multiplex;
 mod pipes;
 mod process;
 mod relay;
@@ -24,6 +25,8 @@ mod sys;
 mod usage;
 mod variables;
 mod wakeup;
+mod work_session;
+mod worker;
 
 use alloc::ffi::CString;
 use alloc::vec::Vec;
@@ -36,7 +39,8 @@ runtime::entry_point!(main);
 fn main(mut arguments: Vec<CString>, environment: Vec<CString>) -> u8 {
     let mut words = arguments.iter().skip(1).map(|word| word.to_str().unwrap_or_default());
     match words.clone().next() {
-        Some(launch::RELAY) => relay::run(),
+        Some(launch::RELAY) => relay::run(words.nth(1)),
+        Some(launch::MULTIPLEX) => multiplex::run(),
         Some(launch::TOUCH) => files::create_placeholders(words.skip(1)),
         _ => match Launch::parse(&mut words).map(|launch| (launch, words.count())) {
             Some((launch, length @ 1..)) => {

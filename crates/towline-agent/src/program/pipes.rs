@@ -16,7 +16,7 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use towline_protocol::{Endpoint, Stream, TerminalSize};
 
 /// The most that a pipe can hold. What comes beyond it after a process has ended is another's.
-const LARGEST_PIPE: usize = 1 << 20;
+pub const LARGEST_PIPE: usize = 1 << 20;
 /// Ctrl-D. A terminal has no other end of input, and takes a first one only as the end of an unfinished line.
 const END_OF_INPUT: &[u8] = b"\x04";
 

@@ -47,15 +47,26 @@ pub struct Child {
 impl Child {
     /// Runs `work` in a new process.
     pub fn spawn(stdio: &Stdio, group: Group, work: impl FnOnce() -> Exit) -> Result<Self> {
+        Self::fork(stdio, group, |error_writer| {
+            sys::close_all_but(error_writer);
+            work()
+        })
+    }
+
+    /// The same for work that becomes another program at once, which closes the agent's descriptors by itself.
+    pub fn spawn_program(stdio: &Stdio, group: Group, execute: impl FnOnce() -> Exit) -> Result<Self> {
+        Self::fork(stdio, group, |_| execute())
+    }
+
+    fn fork(stdio: &Stdio, group: Group, work: impl FnOnce(&OwnedFd) -> Exit) -> Result<Self> {
         let (error, error_writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         if let Some(id) = sys::fork()? {
             return Ok(Self { id, group, error });
         }
         let exit = match set_up(stdio, group) {
             Ok(()) => {
-                sys::close_all_but(&error_writer);
                 sys::block_signals(false);
-                work()
+                work(&error_writer)
             }
             Err(error) => cannot_start(error),
         };

@@ -8,29 +8,35 @@ use core::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::io::{Errno, Result};
+use towline_protocol::launch::NO_AGENT_CODE;
 
 /// A container counts as running a moment before its agent listens.
 const TRIES: u32 = 50;
 const PAUSE: Duration = Duration::from_millis(10);
 
-fn connect() -> Result<OwnedFd> {
+pub fn connect(name: Option<&str>) -> Result<OwnedFd> {
     for _ in 1..TRIES {
-        match socket::connect() {
+        match socket::connect(name) {
             Err(Errno::CONNREFUSED) => sys::sleep(PAUSE),
             connected => return connected,
         }
     }
-    socket::connect()
+    socket::connect(name)
 }
 
-pub fn run() -> u8 {
+/// Gives the exit code.
+pub fn complain(error: Errno) -> u8 {
+    sys::complain(&format!("the container's agent does not answer: {}", sys::describe(error)));
+    1
+}
+
+/// `name` is the socket of one of a worker's attempts.
+pub fn run(name: Option<&str>) -> u8 {
     sys::block_signals(true);
-    let socket = match connect() {
+    let socket = match connect(name) {
         Ok(socket) => socket,
-        Err(error) => {
-            sys::complain(&format!("the container's agent does not answer: {}", sys::describe(error)));
-            return 1;
-        }
+        Err(Errno::CONNREFUSED) if name.is_some() => return NO_AGENT_CODE,
+        Err(error) => return complain(error),
     };
     let mut buffer = [const { MaybeUninit::uninit() }; CHUNK];
     // Both sides always take what comes, so a write never blocks for long.

@@ -9,7 +9,7 @@ use core::ffi::{CStr, c_char};
 use linked_list_allocator::LockedHeap;
 
 /// Only the pages that are touched take memory.
-const HEAP_SIZE: usize = 128 << 20;
+const HEAP_SIZE: usize = 256 << 20;
 const PANIC_CODE: u8 = 125;
 const WORD: usize = size_of::<u128>();
 

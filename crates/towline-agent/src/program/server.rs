@@ -10,9 +10,11 @@ use core::time::Duration;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitStatus};
+use towline_protocol::work::MOST_SLOTS;
 use towline_protocol::{Decoder, Frame, Message, Refusal, Request};
 
-const MOST_SESSIONS: usize = 32;
+/// Enough for a process in each of a worker's slots.
+const MOST_SESSIONS: usize = 32 + MOST_SLOTS as usize;
 /// How many ended sessions are remembered, so that a client who missed their start does not have them run again.
 const REMEMBERED: usize = 256;
 const GREETING_TIME: Duration = Duration::from_secs(30);
@@ -46,6 +48,10 @@ impl Server {
         for session in &mut self.sessions {
             session.reaped(id, status, job, now);
         }
+    }
+
+    pub fn has_process(&self, id: Pid) -> bool {
+        self.sessions.iter().any(|session| session.has_process(id))
     }
 
     /// Whether a client has the command's streams, or may come back for them.

@@ -6,6 +6,8 @@ use crate::pipes::{Pipes, Route};
 use crate::process::{self, Child, Group, Stdio};
 use crate::sys::{self, CHUNK};
 use crate::wakeup::Wakeup;
+use crate::work_session::WorkStreams;
+use crate::worker::Worker;
 use alloc::ffi::CString;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -36,6 +38,9 @@ enum Work {
     Watch {
         fetches: bool,
     },
+    Tasks(WorkStreams),
+    /// It becomes a process once the worker is ready.
+    AwaitingWorker,
     /// It has had its answer.
     Answered,
 }
@@ -92,6 +97,20 @@ fn exec(command: Vec<String>, terminal: Option<TerminalSize>, job: &Job) -> Resu
     })
 }
 
+fn serve(worker: &Worker, job: &Job) -> Result<Work, Exit> {
+    spawn(plain_pipes(), Purpose::Exec, || process::execute(worker.command(), &job.environment))
+}
+
+/// Ends a session whose process could not be started.
+fn or_answered(started: Result<Work, Exit>, endpoint: &mut Endpoint) -> Work {
+    started.unwrap_or_else(|exit| {
+        endpoint.finish(Stream::Stdout);
+        endpoint.finish(Stream::Stderr);
+        endpoint.say(Message::Exit(exit));
+        Work::Answered
+    })
+}
+
 fn ended(job: &Job) -> Message {
     Message::Ended { report: job.report.clone(), message: job.own_message.clone() }
 }
@@ -101,7 +120,10 @@ impl Session {
     pub fn start(id: u128, request: Request, job: &mut Job, now: Duration) -> Result<Self, Refusal> {
         let mut endpoint = Endpoint::new(Side::Agent);
         endpoint.say(Message::Accepted);
-        let untouched = &job.untouched;
+        let untouched: &Vec<_> = &match &job.worker {
+            Some(worker) => worker.untouched().cloned().collect(),
+            None => job.untouched.clone(),
+        };
         let started = match request {
             Request::Attach { .. } if !job.launch.attached || job.has_had_client => return Err(Refusal::NotNow),
             Request::Attach { size } => {
@@ -118,7 +140,20 @@ impl Session {
                 spawn(plain_pipes(), Purpose::Copy, || files::pack_changes(&path, untouched))
             }
             Request::Watch { fetches } => Ok(Work::Watch { fetches }),
+            Request::Work { job: uid, position, is_new } => {
+                let backlog = job.worker.as_mut().ok_or(Refusal::NotNow)?.open(&uid, is_new, id, position, now)?;
+                endpoint.say(Message::Backlog(backlog));
+                Ok(Work::Tasks(WorkStreams::new(id, backlog.start)))
+            }
+            Request::UpdateFiles { .. } | Request::Serve if job.worker.is_none() => return Err(Refusal::NotNow),
+            Request::UpdateFiles { folder } => {
+                spawn(plain_pipes(), Purpose::Copy, || files::update_files(folder.as_deref()))
+            }
+            Request::Serve => Ok(Work::AwaitingWorker),
             Request::Status => {
+                if let Some(worker) = &job.worker {
+                    endpoint.say(Message::Worker(worker.state(now)));
+                }
                 if job.ended_at().is_some() {
                     endpoint.say(ended(job));
                 }
@@ -126,12 +161,7 @@ impl Session {
                 Ok(Work::Answered)
             }
         };
-        let work = started.unwrap_or_else(|exit| {
-            endpoint.finish(Stream::Stdout);
-            endpoint.finish(Stream::Stderr);
-            endpoint.say(Message::Exit(exit));
-            Work::Answered
-        });
+        let work = or_answered(started, &mut endpoint);
         Ok(Self { id, endpoint, connection: None, work, signals_passed: 0, is_done: false })
     }
 
@@ -144,6 +174,10 @@ impl Session {
 
     pub fn is_attached(&self) -> bool {
         matches!(self.work, Work::Attach)
+    }
+
+    pub fn has_process(&self, id: Pid) -> bool {
+        matches!(&self.work, Work::Process { child, exit: None, .. } if child.id == id)
     }
 
     pub fn sends_job_files(&self) -> bool {
@@ -166,6 +200,11 @@ impl Session {
     pub fn pump(&mut self, job: &mut Job, now: Duration) {
         self.receive(job, now);
         let heard_at = self.endpoint.last_heard();
+        if let (Work::AwaitingWorker, Some(worker)) = (&self.work, &job.worker)
+            && worker.is_ready()
+        {
+            self.work = or_answered(serve(worker, job), &mut self.endpoint);
+        }
         match &mut self.work {
             Work::Attach => {
                 job.pipes.pump(Some(&mut self.endpoint), now);
@@ -181,6 +220,15 @@ impl Session {
                 if *purpose == Purpose::JobFiles {
                     job.heard_from_sender(heard_at);
                 }
+                if let (Purpose::Exec, Some(worker), Some(_)) = (purpose, &mut job.worker, &self.connection) {
+                    worker.note_use(now);
+                }
+            }
+            Work::Tasks(streams) => {
+                if let Some(worker) = &mut job.worker {
+                    worker.note_connection(self.id, self.connection.is_some() && !self.is_done, now);
+                    streams.pump(&mut self.endpoint, worker, now);
+                }
             }
             Work::Watch { fetches } => {
                 if job.ended_at().is_some() {
@@ -190,7 +238,7 @@ impl Session {
                     job.stay.fetcher_seen = job.stay.fetcher_seen.max(Some(heard_at));
                 }
             }
-            Work::Answered => {}
+            Work::AwaitingWorker | Work::Answered => {}
         }
         self.send(now);
     }
@@ -246,7 +294,7 @@ impl Session {
                     child.signal_group(Signal::PIPE);
                 }
             }
-            Work::Watch { .. } | Work::Answered => {}
+            Work::Watch { .. } | Work::Tasks(_) | Work::AwaitingWorker | Work::Answered => {}
         }
     }
 
@@ -274,7 +322,8 @@ impl Session {
             Work::Attach if job.stay.stopped_at.is_some() => PATIENCE_WHEN_STOPPED,
             Work::Attach if job.launch.stdin => PATIENCE_WITH_STDIN,
             Work::Attach => PATIENCE_WITH_A_VIEWER,
-            Work::Answered => PATIENCE_WHEN_STOPPED,
+            // A client that comes back later for its tasks opens another session.
+            Work::Answered | Work::Tasks(_) => PATIENCE_WHEN_STOPPED,
             _ => PATIENCE,
         };
         self.is_done || (self.connection.is_none() && now >= self.endpoint.last_heard() + patience)
@@ -287,6 +336,7 @@ impl Session {
                 job.hang_up(now);
             }
             Work::Process { child, exit: None, purpose: Purpose::Exec, .. } => child.signal_group(Signal::HUP),
+            Work::Tasks(_) => job.worker.iter_mut().for_each(|worker| worker.note_connection(self.id, false, now)),
             _ => {}
         }
     }
@@ -295,7 +345,7 @@ impl Session {
         match &self.work {
             Work::Attach => job.pipes.wake(Some(&self.endpoint), wakeup),
             Work::Process { pipes, .. } => pipes.wake(Some(&self.endpoint), wakeup),
-            Work::Watch { .. } | Work::Answered => {}
+            _ => {}
         }
         let Some(connection) = &self.connection else { return };
         wakeup.when_readable(connection.socket.as_fd());

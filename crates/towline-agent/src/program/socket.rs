@@ -28,7 +28,7 @@ fn is_trusted(socket: &OwnedFd) -> bool {
     })
 }
 
-/// `name` is that of a job that is no container.
+/// `name` is that of a job that is no container, or of one of a worker's attempts.
 pub fn listen(name: Option<&str>) -> Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
@@ -42,8 +42,8 @@ pub fn accept(listener: &OwnedFd) -> Option<OwnedFd> {
     net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK).ok().filter(is_trusted)
 }
 
-pub fn connect() -> Result<OwnedFd> {
+pub fn connect(name: Option<&str>) -> Result<OwnedFd> {
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    net::connect(&socket, &address(None)?)?;
+    net::connect(&socket, &address(name)?)?;
     if is_trusted(&socket) { Ok(socket) } else { Err(Errno::ACCESS) }
 }

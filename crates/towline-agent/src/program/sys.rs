@@ -15,7 +15,7 @@ use syscalls::{Sysno, syscall};
 /// The size of each read and write of bulk data.
 pub const CHUNK: usize = 64 << 10;
 /// No descriptor of the agent's is higher, since its sessions are limited.
-const HIGHEST_DESCRIPTOR: usize = 511;
+const HIGHEST_DESCRIPTOR: usize = 1023;
 
 fn checked(result: core::result::Result<usize, syscalls::Errno>) -> Result<usize> {
     result.map_err(|error| Errno::from_raw_os_error(error.into_raw()))

@@ -142,7 +142,8 @@ impl Meter {
         *latest
     }
 
-    pub fn has_run_out_of_memory(&self) -> bool {
-        self.source.kills_for_memory().is_some_and(|kills| kills > 0)
+    /// How many of the container's processes the kernel has killed for memory.
+    pub fn memory_kills(&self) -> u64 {
+        self.source.kills_for_memory().unwrap_or(0)
     }
 }

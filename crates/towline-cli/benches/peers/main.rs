@@ -3,6 +3,7 @@
 mod agent;
 mod cost;
 mod inputs;
+mod kept_pods;
 mod many;
 #[path = "../shared/memory.rs"]
 mod memory;
@@ -11,7 +12,7 @@ mod single;
 mod support;
 
 /// The largest comes last, since the cluster takes long to clear it away.
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("inputs", inputs::usual_and_tenfold),
     ("job", single::one_job),
     ("logs", single::log_throughput),
@@ -19,6 +20,10 @@ const BENCHMARKS: [(&str, fn()); 11] = [
     ("agent", agent::cost_to_a_job),
     ("files", agent::files_each_way),
     ("stdin", agent::a_filter),
+    ("warm", kept_pods::a_warm_run),
+    ("update", kept_pods::one_changed_file),
+    ("workers", kept_pods::trivial_tasks),
+    ("tasks", kept_pods::tenfold_tasks),
     ("real", many::a_hundred_real_jobs),
     ("pods", many::five_hundred_pods_logging),
     ("1000", || many::jobs_tracked(1000)),

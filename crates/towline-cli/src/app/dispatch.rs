@@ -80,6 +80,7 @@ async fn run_command(command: Command, session: &Session, signals: &mut Signals)
         Command::Cp(cp) => cp.execute(session).boxed_local(),
         Command::PortForward(forward) => forward.execute(session).boxed_local(),
         Command::Top(top) => top.execute(session).boxed_local(),
+        Command::Warm(warm) => warm.execute(session).boxed_local(),
         Command::Token(token) => token.execute(session).boxed_local(),
         Command::Doctor(doctor) => doctor.execute(session).boxed_local(),
         Command::Prune(prune) => prune.execute(session).boxed_local(),

@@ -8,13 +8,14 @@ const PROGRAM_EXAMPLES: &[&str] = &[
     "name=$(towline submit --image busybox:1.35 -- seq 5); towline logs -f $name",
 ];
 
-const COMMAND_EXAMPLES: [(&str, &[&str]); 24] = [
+const COMMAND_EXAMPLES: [(&str, &[&str]); 25] = [
     (
         "run",
         &[
             "towline run --image busybox:1.35 -- sh -c 'echo hello; exit 7'",
             "towline run --image app:v2 --memory 4Gi --retries 2 -e MODE=fast -- ./train",
             "towline run --image app:v2 --each sweep.csv --send src --fetch out -- ./train",
+            "towline run --image python:3.12 --warm --send . -- python train.py",
             "pg_dump app | towline run -i --image postgres:17 -- psql -h db",
             "towline run -f migrate.yaml --set VERSION=v2",
             "towline run --from cronjob/nightly -- ./report --dry",
@@ -50,6 +51,7 @@ const COMMAND_EXAMPLES: [(&str, &[&str]); 24] = [
     ("cp", &["towline cp train-x7k2p:out/model.pt .", "towline cp config.yaml train-x7k2p:/etc/app/"]),
     ("port-forward", &["towline port-forward train-x7k2p 6006", "towline port-forward train-x7k2p 8080:80"]),
     ("top", &["towline top", "towline top train-x7k2p -o json"]),
+    ("warm", &["towline warm list", "towline warm stop", "towline warm stop warm-x7k2p"]),
     (
         "serve",
         &[

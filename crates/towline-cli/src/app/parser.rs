@@ -4,7 +4,7 @@ use super::examples;
 use crate::args::GlobalFlags;
 use crate::commands::{
     attach, cancel, completions, config, cp, delete, doctor, events, exec, fetch, list, logs, man, port_forward, prune,
-    rerun, run, serve, shell, show, submit, token, top, wait,
+    rerun, run, serve, shell, show, submit, token, top, wait, warm,
 };
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -75,6 +75,8 @@ pub enum Command {
     PortForward(port_forward::PortForward),
     /// Show what running jobs use now, beside their requests and limits
     Top(top::Top),
+    /// List and stop the pods that --warm keeps
+    Warm(warm::Warm),
     /// Run the service: a durable queue in front of the clusters, with an API and a page
     Serve(Box<serve::Serve>),
     /// Make, list and revoke a service's tokens

@@ -26,3 +26,4 @@ pub mod supervise;
 pub mod token;
 pub mod top;
 pub mod wait;
+pub mod warm;

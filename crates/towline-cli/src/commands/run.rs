@@ -204,6 +204,9 @@ async fn cancel_or_detach(
     let (to_cancel, to_leave): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.cancels_on_interrupt());
     for job in &to_leave {
         console.info(format!("detached; follow the job again with `towline attach {}`", name_of(job)));
+        if job.deals_tasks() {
+            console.warn("until then it starts no further command, and its pods end with what they hold after --idle");
+        }
     }
     if to_cancel.is_empty() {
         return Ending::Interrupted(signal_code);

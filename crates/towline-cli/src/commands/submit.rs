@@ -86,6 +86,11 @@ impl Submit {
             if !self.flags.job.spec.fetch.is_empty() {
                 console.info(format!("collect its outputs with `towline fetch {}`", name_of(job)));
             }
+            if job.deals_tasks() {
+                let name = name_of(job);
+                console
+                    .info(format!("its pod has its outcome only until --idle ends that, so run `towline wait {name}`"));
+            }
             if console.is_structured() {
                 let mut item = json!(job.first_status());
                 item["resources"] = json!(submission.resources);

@@ -39,7 +39,10 @@ impl LineFormat {
         let keeps_lines_apart = source.interleaved || self.has_other_jobs || self.timestamps;
         let prefix = if keeps_lines_apart && !self.raw {
             let style = self.style_of(&source.pod);
-            format!("{style}[{}] [{}]{style:#} ", source.pod, source.container)
+            match source.index.filter(|_| source.shares_pod) {
+                Some(index) => format!("{style}[{}] [task {index}]{style:#} ", source.pod),
+                None => format!("{style}[{}] [{}]{style:#} ", source.pod, source.container),
+            }
         } else {
             String::new()
         };

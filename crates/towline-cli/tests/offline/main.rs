@@ -9,6 +9,7 @@ mod damage;
 mod files;
 mod help;
 mod input;
+mod kept_pods;
 mod limits;
 mod local;
 mod manifests;

@@ -21,7 +21,10 @@ pub fn impose(ns: &Namespace) -> Injector {
     let mut native = Namespace::container("mesh-proxy", "trap 'exit 0' TERM; echo from the mesh; sleep 3600 & wait");
     native["restartPolicy"] = "Always".into();
     // It comes last, since kubectl takes a pod's first container for its main one.
-    let plain = Namespace::container("mesh-agent", "echo from the agent");
+    let mut plain = Namespace::container("mesh-agent", "echo from the agent");
+    for container in [&mut native, &mut plain] {
+        container["securityContext"] = security_context();
+    }
     let additions = vec![("/spec/initContainers/0".into(), native), ("/spec/containers/-".into(), plain)];
     let mesh = Injector::adding(ns, additions, "mesh-proxy");
     ns.set_limits(json!([{

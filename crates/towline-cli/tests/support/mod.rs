@@ -5,7 +5,7 @@
 pub mod agent_cases;
 mod damage;
 mod forward_proxy;
-mod hostile;
+pub mod hostile;
 mod injector;
 pub mod large_inputs;
 mod namespace;

@@ -5,6 +5,7 @@ use crate::job_files::JobFiles;
 use crate::limits::Budget;
 use crate::marks;
 use crate::syntax::names;
+use crate::syntax::paths::{Fetch, JobPath};
 
 /// What a job takes from outside its description.
 #[derive(Clone, Default)]
@@ -27,6 +28,23 @@ pub struct Context {
     pub files: JobFiles,
     /// How large its objects may become.
     pub budget: Budget,
+    /// Set for the Job of a warm pod.
+    pub warm: Option<WarmPod>,
+}
+
+/// What a warm pod has beyond its options.
+#[derive(Clone, Default)]
+pub struct WarmPod {
+    /// See [`marks::WARM`].
+    pub digest: String,
+    /// See [`marks::OWNER`].
+    pub owner: String,
+    /// The UID of the run that it is started for.
+    pub first_job: String,
+    /// The sent paths that are mounted.
+    pub sent: Vec<JobPath>,
+    /// The fetched paths that are.
+    pub fetches: Vec<Fetch>,
 }
 
 impl Context {

@@ -14,7 +14,7 @@ mod pod;
 pub mod restricted;
 mod secrets;
 
-pub use context::Context;
+pub use context::{Context, WarmPod};
 pub use job::{apply, build, complete, label, least_growth, main_name, mark, own_variables};
 pub use lifetime::Lifetime;
 pub use naming::{generated_name, job_name, renamed};

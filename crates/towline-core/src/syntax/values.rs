@@ -311,6 +311,20 @@ pub(crate) fn priority(priority: u32) -> Result<u32, InputError> {
     if priority <= 100 { Ok(priority) } else { Err(InputError::new(format!("{priority} is not from 0 to 100"))) }
 }
 
+fn count_up_to(count: u32, most: u32) -> Result<u32, InputError> {
+    let is_valid = (1..=most).contains(&count);
+    is_valid.then_some(count).ok_or_else(|| InputError::expected(&count.to_string(), &format!("1 to {most}")))
+}
+
+pub(crate) fn workers(count: u32) -> Result<u32, InputError> {
+    const MOST_WORKERS: u32 = 1000;
+    count_up_to(count, MOST_WORKERS)
+}
+
+pub(crate) fn slots(count: u32) -> Result<u32, InputError> {
+    count_up_to(count, towline_protocol::work::MOST_SLOTS)
+}
+
 pub(crate) fn retries(count: u32) -> Result<u32, InputError> {
     if i32::try_from(count).is_ok() { Ok(count) } else { Err(InputError::new(format!("{count} is too many"))) }
 }

@@ -35,6 +35,8 @@ pub(super) fn problem_verdict(name: &str, ending: &Ending) -> Option<Verdict> {
         ProblemKind::Start => command_error(name, text)
             .unwrap_or_else(|| failed(Reason::StartError, "the command could not be started in")),
         ProblemKind::Client => failed(Reason::ClientLost, "--stdin was cut off in"),
+        ProblemKind::Unattended => failed(Reason::ClientLost, "no client had work for")
+            .hint("tasks are dealt only while `towline run` or `towline attach` is running"),
     })
 }
 

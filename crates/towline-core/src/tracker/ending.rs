@@ -160,7 +160,7 @@ fn node_lost(pod: &str, detail: &str) -> Verdict {
 }
 
 /// What the end of a container's run means.
-pub(super) fn container_verdict(container: &ContainerView, ending: &Ending) -> Verdict {
+pub(crate) fn container_verdict(container: &ContainerView, ending: &Ending) -> Verdict {
     let name = format!("{}container {}", if container.role == Role::Init { "init " } else { "" }, container.name);
     if let Some(verdict) = problem_verdict(&name, ending) {
         return verdict;

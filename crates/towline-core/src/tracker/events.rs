@@ -5,7 +5,6 @@ use super::state::Tracker;
 use crate::event::{Event, EventData};
 use crate::status::{JobStatus, Notice, State, Verdict};
 use crate::syntax::names::derived_id;
-use crate::view::JobView;
 use jiff::Timestamp;
 use std::collections::BTreeMap;
 
@@ -23,7 +22,7 @@ impl Tracker {
     /// Says why there is a new pod, if the change is the start of a retry.
     pub(super) fn retry_notice(&self, change: &Change) -> Option<Notice> {
         let Change::Pod { position, phase, .. } = change else { return None };
-        if phase.name != "pending" || !self.job().is_some_and(JobView::is_single) {
+        if phase.name != "pending" || !self.job().is_some_and(|job| job.is_single() && !job.has_workers()) {
             return None;
         }
         let pods = self.pods.all();

@@ -27,7 +27,9 @@ mod step;
 mod tasks;
 mod waiting;
 mod wording;
+mod workers;
 
+pub(crate) use ending::container_verdict;
 pub use injected::HeldPod;
 pub use job_ref::JobRef;
 pub use observation::{Observation, Question};

@@ -52,7 +52,9 @@ impl Tracker {
             return;
         }
         // This is all that a run takes from the Job.
-        if view.is_single() != self.is_sequential() {
+        if view.is_single() != self.is_sequential()
+            || view.has_workers() != self.job().is_some_and(JobView::has_workers)
+        {
             self.pods.mark_all_runs_changed();
         }
         self.pods.update_task_lists(view.indexed.as_deref());

@@ -5,7 +5,7 @@ use super::pod::PodRecord;
 use super::presence::Presence;
 use super::state::Tracker;
 use super::wording::with_detail;
-use crate::status::{Kind, Reason, State, Verdict, exit};
+use crate::status::{Kind, Reason, State, Verdict};
 use crate::syntax::duration;
 use crate::view::{Condition, JobView, Meta, Phase};
 use jiff::{SignedDuration, Timestamp};
@@ -213,11 +213,10 @@ impl Tracker {
         let index = *failed.first()?;
         let verdict = self.pods.tasks().failed_pod(index).and_then(|position| self.pods.all()[position].ending());
         let verdict = verdict.unwrap_or_else(|| Verdict::failed(Reason::Error, "its pod is gone, with its exit code"));
-        let cause = verdict.message.as_deref().unwrap_or_default();
-        let message = format!("{} of {} tasks failed; in task {index}, {cause}", failed.len(), job.completions);
-        let own_code = if verdict.state == State::Lost { None } else { verdict.exit_code };
-        let exit_code = Some(own_code.unwrap_or(exit::NO_CODE));
-        Some(Verdict { state: State::Failed, message: Some(message), exit_code, ..verdict })
+        Some(match job.has_workers() {
+            true => Verdict { state: State::Failed, ..verdict },
+            false => verdict.for_array(index, failed.len(), job.completions as usize),
+        })
     }
 
     fn with_attempt_count(&self, mut verdict: Verdict) -> Verdict {

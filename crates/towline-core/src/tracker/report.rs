@@ -6,7 +6,7 @@ use super::state::Tracker;
 use super::tasks::TaskState;
 use crate::status::{JobStatus, State, TaskCounts, Usage, Verdict};
 use crate::syntax::indexes;
-use crate::view::ContainerView;
+use crate::view::{ContainerView, JobView};
 use jiff::Timestamp;
 
 impl Tracker {
@@ -70,7 +70,7 @@ impl Tracker {
     /// Counts an array's tasks, and lists those that did not succeed.
     fn add_tasks(&self, status: &mut JobStatus) {
         let Some(job) = self.job() else { return };
-        let Some(indexed) = &job.indexed else { return };
+        let Some(indexed) = job.indexed.as_ref().filter(|indexed| !indexed.are_workers) else { return };
         let has_ended = status.state.is_final();
         let facts = self.job_facts(job, has_ended);
         let tasks = self.pods.tasks();
@@ -146,6 +146,9 @@ impl Tracker {
         status.warnings = pods.iter().flat_map(PodRecord::memory_warnings).collect();
         status.warnings.dedup();
         status.warnings.extend(pods.iter().filter_map(PodRecord::dropped_output_warning));
+        if status.state != State::Succeeded && self.job().is_some_and(JobView::has_workers) {
+            status.warnings.push("these are the job's workers; only the client that dealt its tasks knows them".into());
+        }
         let stopped = self.stopped_sidecars(status);
         if !stopped.is_empty() {
             status

@@ -5,7 +5,7 @@ use super::presence::Presence;
 use super::state::Tracker;
 use crate::output::{Gap, Source};
 use crate::status::State;
-use crate::view::{ContainerState, ContainerView, Phase, Role};
+use crate::view::{ContainerState, ContainerView, JobView, Phase, Role};
 use jiff::Timestamp;
 
 /// One run of one container, which has a log of its own.
@@ -128,10 +128,10 @@ impl Tracker {
             pod: pod.view.meta.name.clone(),
             container: container.name.clone(),
             attempt: pod.attempts_before.saturating_add(retries_in_pod).saturating_add(1),
-            index: pod.view.index,
+            index: pod.view.index.filter(|_| !self.job().is_some_and(JobView::has_workers)),
             interleaved: !is_sequential || pod.view.own_containers().count() > 1,
             is_injected: container.is_injected,
-            is_excerpt: false,
+            ..Source::default()
         };
         Some(Run {
             key: format!("log/{}/{}/{restart}", pod.view.meta.uid, container.name),

@@ -3,7 +3,7 @@
 use super::history::Change;
 use super::state::{LastReport, Tracker};
 use crate::event::Event;
-use crate::status::{JobStatus, Notice, Report};
+use crate::status::{JobStatus, Notice, Report, Verdict};
 use jiff::Timestamp;
 
 /// Each report is stored, so one with all the attempts of a large array would make a journal quadratic.
@@ -44,7 +44,23 @@ impl Tracker {
         Some(report.status)
     }
 
+    /// As [`Self::step`], for a job whose outcome its pods do not decide. `complete` is given its status with no
+    /// outcome and no attempts, and makes the report of that.
+    pub fn step_through(&mut self, now: Timestamp, complete: impl FnOnce(JobStatus) -> Report) -> Changes {
+        self.step_by(now, |tracker| {
+            let mut report = complete(tracker.status(Verdict::default(), 0, now));
+            if report.status.state.is_final() {
+                report.status.held_by = tracker.held_by();
+            }
+            tracker.with_history(report, now)
+        })
+    }
+
     fn step_listing(&mut self, most_attempts: usize, now: Timestamp) -> Changes {
+        self.step_by(now, |tracker| tracker.evaluate(most_attempts, now))
+    }
+
+    fn step_by(&mut self, now: Timestamp, evaluate: impl FnOnce(&mut Self) -> (Report, Vec<Change>)) -> Changes {
         let mut changes = Changes::default();
         if !self.is_informed() || matches!(self.last_report, LastReport::Final) {
             return changes;
@@ -55,7 +71,7 @@ impl Tracker {
             return changes;
         }
         self.check_for_orphans(now);
-        let (report, new_history) = self.evaluate(most_attempts, now);
+        let (report, new_history) = evaluate(self);
         for change in new_history {
             if let Some(notice) = self.retry_notice(&change) {
                 changes.notices.push(notice);
@@ -83,6 +99,10 @@ impl Tracker {
             report.status = self.status(verdict, most_attempts, now);
             report.standstill = standstill;
         }
+        self.with_history(report, now)
+    }
+
+    fn with_history(&mut self, mut report: Report, now: Timestamp) -> (Report, Vec<Change>) {
         if report.status.state.is_final() {
             self.fill_in_from_earlier(&mut report.status);
         }

@@ -45,7 +45,7 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 
 impl Tracker {
     /// The state of a job that has not ended.
-    pub(super) fn progress(&self, now: Timestamp) -> (Verdict, Option<Standstill>) {
+    pub fn progress(&self, now: Timestamp) -> (Verdict, Option<Standstill>) {
         let state = if self.pods.first_start().is_some() { State::Running } else { State::Pending };
         let active: Vec<_> = self.pods.active().collect();
         if let Some(verdict) = self.stopping(state) {

@@ -151,6 +151,7 @@ impl From<ApiJob> for JobView {
         let mut images: Vec<_> =
             containers.filter(|container| !is_helper(&container.name)).map(|container| container.image).collect();
         images.shrink_to_fit();
+        let are_workers = metadata.annotations.contains_key(marks::WORKERS);
         Self {
             meta: metadata.into(),
             selector: selector.join(","),
@@ -172,6 +173,7 @@ impl From<ApiJob> for JobView {
                     counts_retries: spec.backoff_limit_per_index.is_some(),
                     retries: spec.backoff_limit_per_index.unwrap_or_default(),
                     fails_early: spec.max_failed_indexes.is_some(),
+                    are_workers,
                 })
             }),
             suspended: spec.suspend,

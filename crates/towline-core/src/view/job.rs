@@ -67,6 +67,9 @@ pub struct Indexed {
     pub retries: u32,
     /// Whether failed tasks can stop the others.
     pub fails_early: bool,
+    /// Whether its indexes are those of workers, whose tasks Kubernetes does not know of.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub are_workers: bool,
 }
 
 impl Indexed {
@@ -86,6 +89,11 @@ impl JobView {
     /// Whether one pod at a time does all its work.
     pub fn is_single(&self) -> bool {
         self.completions <= 1 && self.parallelism <= 1
+    }
+
+    /// Whether its pods are workers, and not tasks.
+    pub fn has_workers(&self) -> bool {
+        self.indexed.as_ref().is_some_and(|indexed| indexed.are_workers)
     }
 
     /// The condition that Kubernetes ended it with.

@@ -1,10 +1,11 @@
-//! The tracker and the log cursor against a simulated cluster, in virtual time.
+//! The tracker, the log cursor and the dealing of tasks against a simulated cluster, in virtual time.
 //!
 //! A tenth of the cases run unless `TOWLINE_TEST_THOROUGH` is set, as `scripts/test` does.
 //! `TOWLINE_SIMULATION_SEED` runs one case; `TOWLINE_SIMULATION_CASES` sets how many run.
 
 mod arrays;
 mod cluster;
+mod dealing;
 mod follower;
 mod injected;
 mod jobs;
@@ -12,6 +13,7 @@ mod lifecycle;
 mod logs;
 mod recomputation;
 mod start_failures;
+mod worker;
 
 const CASES: u64 = 10_000;
 
@@ -47,4 +49,19 @@ fn an_array_followed_change_by_change_agrees_with_a_full_recomputation() {
 #[test]
 fn injected_containers_change_no_outcome_and_repeat_no_success() {
     simulate_times(2000, injected::case);
+}
+
+#[test]
+fn each_dealt_task_has_exactly_one_outcome() {
+    simulate_times(1000, dealing::case);
+}
+
+#[test]
+fn so_it_has_with_a_thousand_workers() {
+    simulate_times(10, dealing::large_case);
+}
+
+#[test]
+fn a_dealing_whose_journal_is_damaged_ends_and_invents_no_success() {
+    simulate_times(1000, dealing::damaged_case);
 }

@@ -15,7 +15,7 @@ Duration = str | float | timedelta
 Command = Sequence[str | os.PathLike[str]]
 
 SHAPES = _native.option_shapes()
-DURATIONS = {"deadline", "start_timeout", "grace", "ttl", "task_deadline", "hold", "keep_failed", "sync"}
+DURATIONS = {"deadline", "start_timeout", "grace", "ttl", "task_deadline", "hold", "keep_failed", "sync", "idle"}
 
 
 class JobOptions(TypedDict, total=False):
@@ -80,6 +80,10 @@ class JobOptions(TypedDict, total=False):
     task_deadline: Text | None
     fail_fast: bool | None
     log_fraction: Text | None
+    warm: bool | None
+    workers: int | None
+    slots: int | None
+    idle: Text | None
     send: Many | None
     fetch: Many | None
     hold: Text | None

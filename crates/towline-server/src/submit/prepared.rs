@@ -153,7 +153,7 @@ fn local_recipe(plan: &Plan) -> Value {
     options.key = None;
     options.failed = None;
     options.env.clear();
-    plan.local_recipe(json!(options))
+    plan.recipe_of_options(json!(options))
 }
 
 impl PreparedJob {

@@ -113,5 +113,5 @@ pub fn copy_local(name: &JobName, source: Option<Source>, plan: &mut Plan) -> Re
     if plan.spec.failed == Some(true) {
         plan.keep_failed_tasks(name, &source.status)?;
     }
-    Ok(plan.copy_local_job(&source.options.recipe)?)
+    Ok(plan.copy_options(&source.options.recipe)?)
 }

@@ -16,10 +16,11 @@ fn path_in_pod(wanted: &Fetch) -> String {
     if wanted.path.text.is_empty() { "." } else { &wanted.path.text }.to_owned()
 }
 
-/// Stages one path of the pod with this name and index.
+/// Stages one path of the pod with this name and index. It is at `location`, if not where its own text says.
 pub async fn fetch(
     agent: &Agent,
     (pod, index): (&str, Option<u32>),
+    location: Option<String>,
     target: &FetchTarget,
     wanted: &Fetch,
     notices: &Notices,
@@ -28,7 +29,7 @@ pub async fn fetch(
     let mut sessions = 0;
     let cause = loop {
         sessions += 1;
-        let process = start(agent.clone(), Request::Pack { path: path.clone() });
+        let process = start(agent.clone(), Request::Pack { path: location.clone().unwrap_or_else(|| path.clone()) });
         let (target, wanted) = (target.clone(), wanted.clone());
         let meter = notices.meter(Stage::Fetching, None);
         match receive_archive(process, Vec::new(), meter, move |archive| target.stage(&wanted, index, archive)).await {

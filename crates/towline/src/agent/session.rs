@@ -14,6 +14,7 @@ use tokio::time::{Instant, Sleep};
 use towline_core::lifecycle::failure::Failure;
 use towline_core::lifecycle::transfer::TransferTries;
 use towline_core::syntax::duration;
+use towline_protocol::work::{Backlog, WorkerState};
 use towline_protocol::{Decoder, Endpoint, Exit, Message, Refusal, Report, Request, Side, UsageNow};
 
 /// How many silences long a node may be out of reach, or a transfer stand still.
@@ -26,6 +27,8 @@ pub struct Heard {
     /// The end of the job's command, with that command's own termination message.
     pub ended: Option<(Report, String)>,
     pub usage: Option<UsageNow>,
+    pub worker: Option<WorkerState>,
+    pub backlog: Option<Backlog>,
     is_accepted: bool,
     is_closed: bool,
     refusal: Option<Refusal>,
@@ -39,6 +42,8 @@ impl Heard {
             Message::Exit(exit) => self.exit = Some(exit),
             Message::Ended { report, message } => self.ended = Some((report, message)),
             Message::Usage(usage) => self.usage = Some(usage),
+            Message::Worker(state) => self.worker = Some(state),
+            Message::Backlog(backlog) => self.backlog = Some(backlog),
             Message::Closed => self.is_closed = true,
             // The rest are a client's words.
             _ => {}
@@ -124,6 +129,16 @@ impl Session {
             }
         })
         .await
+    }
+
+    /// Keeps the session alive during `work`, which finds out for itself if the agent goes.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        tokio::select! {
+            biased;
+            done = &mut work => done,
+            _ = self.until(|_, _| Poll::<()>::Pending) => work.await,
+        }
     }
 
     /// Lets the agent forget the session. If that does not get through, it does so after a while by itself.
@@ -214,8 +229,8 @@ impl Session {
 
     /// A command may be quiet for as long as it likes, and a transfer may not.
     fn has_stalled(&self) -> bool {
-        let may_be_quiet =
-            matches!(self.request, Request::Attach { .. } | Request::Exec { .. } | Request::Watch { .. });
+        use Request::{Attach, Exec, Serve, Watch, Work};
+        let may_be_quiet = matches!(self.request, Attach { .. } | Exec { .. } | Watch { .. } | Work { .. } | Serve);
         !may_be_quiet && self.progress_at.elapsed() >= self.agent.silence() * PATIENCE_IN_SILENCES
     }
 

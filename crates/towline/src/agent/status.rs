@@ -5,6 +5,7 @@ use super::session::Session;
 use jiff::Timestamp;
 use std::task::Poll;
 use towline_core::view::Ending;
+use towline_protocol::work::WorkerState;
 use towline_protocol::{Message, Request, UsageNow};
 
 fn ending(session: &Session) -> Option<Ending> {
@@ -19,6 +20,14 @@ pub async fn status(agent: Agent) -> Result<(UsageNow, Option<Ending>), SessionE
     let ending = ending(&session);
     session.close().await;
     Ok((usage, ending))
+}
+
+/// What a worker is doing.
+pub async fn worker_state(agent: Agent) -> Result<WorkerState, SessionError> {
+    let mut session = Session::new(agent, Request::Status);
+    let state = session.until(|session, _| session.heard.worker.take().map_or(Poll::Pending, Poll::Ready)).await?;
+    session.close().await;
+    Ok(state)
 }
 
 /// A wait for the command's end.
@@ -36,11 +45,7 @@ impl Watch {
 
     /// Keeps it alive during `work`, which finds out for itself if the agent goes.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        tokio::select! {
-            done = &mut work => done,
-            _ = self.0.until(|_, _| Poll::<()>::Pending) => work.await,
-        }
+        self.0.during(work).await
     }
 
     /// Says that the outputs are safe.

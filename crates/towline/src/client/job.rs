@@ -3,6 +3,7 @@
 use super::counters::CountedJob;
 use super::port_forward::{PortForward, Route};
 use super::transfer_task::TransferTask;
+use crate::backend::Dealer;
 use crate::connection::Connection;
 use crate::error::{Error, ErrorKind};
 use crate::notices::Notices;
@@ -27,6 +28,10 @@ pub struct Job {
     /// For how many seconds its container stays after a failure, if this handle started it.
     pub keep_failed: Option<u64>,
     pub guess: Option<Arc<Guess>>,
+    /// They deal its tasks for as long as a handle lives.
+    pub dealers: Arc<[Dealer]>,
+    /// How many tasks each of its workers runs at once, if this handle started it.
+    pub slots: Option<u32>,
 }
 
 /// What the caller that created a job has asked to be enforced.
@@ -48,6 +53,8 @@ impl Job {
             awaits_client: false,
             keep_failed: None,
             guess: None,
+            dealers: Arc::default(),
+            slots: None,
         }
     }
 

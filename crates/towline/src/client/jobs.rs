@@ -60,7 +60,8 @@ impl Client {
 
     /// Starts a job. However requests are retried, it starts once.
     ///
-    /// Files that are too large for a Secret, and outputs, are moved for as long as the handle lives.
+    /// Files that are too large for a Secret, and outputs, are moved for as long as the handle lives. So too are
+    /// tasks dealt to `workers`.
     pub fn submit(&self, spec: JobSpec) -> impl Future<Output = Result<JobHandle>> + Send {
         self.submit_with(spec, CallOptions::default())
     }
@@ -185,13 +186,16 @@ impl Client {
     async fn start(&self, spec: JobSpec, call: CallOptions) -> Result<Submission> {
         let blame = self.connection.settings.blame_for(&spec);
         let (submitted, lifetime) = self.connection.submit.submit(spec, call).await.map_err(blame)?;
-        let Submitted { jobs, resources, warnings, waited, transfers, ports, awaits_client, guess, keep_failed } =
-            submitted;
+        let Submitted { jobs, resources, warnings, waited, transfers, ports, guess, dealers, .. } = submitted;
         let mut jobs: Vec<_> =
             jobs.into_iter().map(|started| self.adopt(started, lifetime, transfers.clone(), waited)).collect();
+        for JobHandle { job, .. } in jobs.iter_mut().filter(|_| !dealers.is_empty()) {
+            job.dealers = dealers.clone().into();
+        }
         if let [JobHandle { job, .. }] = &mut jobs[..] {
-            job.awaits_client = awaits_client;
-            job.keep_failed = keep_failed;
+            job.awaits_client = submitted.awaits_client;
+            job.keep_failed = submitted.keep_failed;
+            job.slots = submitted.slots;
             job.guess = guess.map(Arc::new);
             job.ports = ports.into_iter().filter_map(|listener| job.forward(listener, None)).collect();
         }

@@ -69,6 +69,15 @@ impl Launcher {
         self.client.submit_with(self.complete(call).await?, self.call_options.clone()).await
     }
 
+    /// Starts a job's workers, with no tasks, for [`JobHandle::serve`]. Gives the slots that each has.
+    #[doc(hidden)]
+    pub async fn start_workers(&self, call: JobSpec) -> Result<(JobHandle, u32)> {
+        let call_options = CallOptions { is_pool: true, ..self.call_options.clone() };
+        let handle = self.client.submit_with(self.complete(call).await?, call_options).await?;
+        let slots = handle.job.slots.unwrap_or(1);
+        Ok((handle, slots))
+    }
+
     /// Starts a job, and waits for its end.
     pub async fn run(&self, call: JobSpec) -> Result<Outcome> {
         self.client.run_with(self.complete(call).await?, self.call_options.clone()).await

@@ -9,6 +9,7 @@ mod handle;
 mod inside;
 mod job;
 mod jobs;
+mod kept_pods;
 mod launcher;
 mod logs;
 mod outcome;

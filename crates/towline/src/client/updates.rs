@@ -10,14 +10,14 @@ use crate::model::{FollowScope, Update};
 use crate::sinks::Sink;
 use crate::store::frame::{Entry, Note};
 use crate::task::{Task, until};
+use crate::transfer::fetched_notice;
 use futures::future::join_all;
 use futures::{Stream, TryStreamExt};
-use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
-use towline_core::status::{JobStatus, Notice};
+use towline_core::status::JobStatus;
 use towline_core::syntax::duration;
 
 /// A [`Stream`] of a job's updates. The job is followed and stored while this lives, read or not.
@@ -179,13 +179,4 @@ async fn send_updates(job: &Job, follow: &Follow, sender: &UpdateSender) -> Resu
     }
     job.count(&status);
     Ok(Some(status))
-}
-
-fn fetched_notice(places: &[PathBuf]) -> Option<Notice> {
-    let (first, others) = places.split_first()?;
-    let here = std::env::current_dir().unwrap_or_default();
-    // Joining leaves a path that is not below the current folder absolute.
-    let shown = Path::new("./").join(first.strip_prefix(here).unwrap_or(first));
-    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(Notice::info(format!("fetched {}{more}", shown.display())))
 }

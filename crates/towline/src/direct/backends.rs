@@ -7,6 +7,7 @@ use crate::kubernetes::Kubernetes;
 use crate::local::{self, Local};
 use crate::settings::{Cluster, Settings, Target};
 use crate::store::{Guesses, Store};
+use crate::workers::{DealtJob, OwnDealers};
 use futures::future::join_all;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub struct Direct {
     pub(super) guesses: Arc<Guesses>,
     pub(super) local: Arc<Local>,
     local_follower: Arc<LocalFollower>,
+    pub(super) dealers: OwnDealers,
     /// By name; the kubeconfig's own context has none.
     clusters: tokio::sync::Mutex<HashMap<String, Arc<Kubernetes>>>,
 }
@@ -32,8 +34,16 @@ impl Direct {
         let supervisors = Arc::new(OwnSupervisors::new(store.clone(), settings.supervisor.clone()));
         let local = Arc::new(Local::new(&settings, store.clone(), supervisors.clone()));
         let local_follower = Arc::new(LocalFollower { store: store.clone(), supervisors });
-        let guesses = Arc::new(Guesses::new(store.folder()));
-        Self { settings, store, guesses, local, local_follower, clusters: Default::default() }
+        let guesses = Arc::new(Guesses::new(store.folder(), "agent-guesses.json"));
+        Self {
+            settings,
+            store,
+            guesses,
+            local,
+            local_follower,
+            dealers: OwnDealers::default(),
+            clusters: Default::default(),
+        }
     }
 
     /// Its store.
@@ -83,6 +93,15 @@ impl Direct {
             Some(cluster) => self.connect(&cluster).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// The job, if its tasks are dealt from this store. Its cluster alone does not know what has become of them.
+    pub(super) async fn dealt(&self, job: &JobRef) -> Result<Option<DealtJob>> {
+        if !DealtJob::is_in(&self.store, &job.uid) {
+            return Ok(None);
+        }
+        let cluster = Box::pin(self.cluster_of(job)).await?;
+        Ok(cluster.and_then(|cluster| DealtJob::open(job, cluster, self.store.clone(), self.settings.clone())))
     }
 
     pub(super) async fn backend_of(&self, job: &JobRef) -> Result<Arc<dyn Backend>> {

@@ -12,6 +12,7 @@ pub fn connection(direct: Arc<Direct>) -> Connection {
         idle_jobs: Some(direct.clone()),
         held_jobs: Some(direct.clone()),
         containers: Some(direct.clone()),
+        warm_pods: Some(direct.clone()),
         ..Connection::new(direct.settings.clone(), direct.store.clone(), direct)
     }
 }

@@ -17,7 +17,7 @@ async fn stop(backend: &dyn Backend, job: &JobRef, verdict: &Verdict) -> Result<
 impl Direct {
     /// Of a job that has vanished, something may still run, as a process does after its supervisor was killed.
     async fn has_ended(&self, backend: &dyn Backend, job: &JobRef) -> Result<bool> {
-        let status = History::of(backend, &self.store).report(job).await?.status;
+        let status = History::of(backend, self).report(job).await?.status;
         Ok(status.state.is_final() && status.reason != Some(Reason::Vanished))
     }
 }
@@ -33,11 +33,17 @@ impl ControlJobs for Direct {
             Err(error) if error.kind() == ErrorKind::Store => {}
             Err(error) => return Err(error),
         }
+        if let Some(dealt) = self.dealt(job).await? {
+            return dealt.stop(&self.dealers, verdict).await;
+        }
         self.follower_of(job).await?.keep_output_through(job, Box::pin(stop(&*backend, job, verdict))).await
     }
 
     async fn begin_stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()> {
-        self.backend_of(job).await?.begin_stop(job, verdict).await
+        match self.dealt(job).await? {
+            Some(dealt) => dealt.begin_stop(verdict).await,
+            None => self.backend_of(job).await?.begin_stop(job, verdict).await,
+        }
     }
 
     async fn delete(&self, job: &JobRef, purge: bool) -> Result<()> {
@@ -50,9 +56,16 @@ impl ControlJobs for Direct {
             }
             has_ended => has_ended?,
         };
+        let verdict = Verdict::new(State::Cancelled, Reason::Deleted, "the job was deleted before it ended");
+        if let Some(dealt) = self.dealt(job).await? {
+            if !has_ended {
+                dealt.stop(&self.dealers, &verdict).await?;
+            }
+            dealt.delete().await?;
+            return if purge { self.store.purge(&job.uid).await } else { Ok(()) };
+        }
         let removal = Box::pin(async {
             if !has_ended {
-                let verdict = Verdict::new(State::Cancelled, Reason::Deleted, "the job was deleted before it ended");
                 stop(&*backend, job, &verdict).await?;
             }
             backend.delete(job).await

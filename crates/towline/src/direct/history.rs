@@ -1,12 +1,14 @@
 //! Joins what a backend has now with what the store remembers.
 
+use super::backends::Direct;
 use crate::backend::Backend;
 use crate::connection::Found;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobName, LOCAL, ListOptions};
 use crate::notices::Notices;
 use crate::store::{Record, Store};
-use jiff::Timestamp;
+use crate::workers::{DealtJob, is_warm_run};
+use jiff::{SignedDuration, Timestamp};
 use std::collections::HashMap;
 use towline_core::status::{JobStatus, Report, State};
 use towline_core::syntax::selector::Selector;
@@ -15,12 +17,21 @@ use towline_core::tracker::JobRef;
 /// One backend's jobs, present and past.
 pub struct History<'a> {
     backend: &'a dyn Backend,
+    direct: &'a Direct,
     store: &'a Store,
 }
 
+/// A warm run is no object on its cluster, and counts as being there for as long as a finished Job is by default.
+const WARM_RUN_LIFETIME: SignedDuration = SignedDuration::from_hours(72);
+
+fn is_present_warm_run(record: &Record) -> bool {
+    let is_recent = |end| Timestamp::now().duration_since(end) < WARM_RUN_LIFETIME;
+    is_warm_run(&record.status.uid) && !record.is_deleted && record.status.finished_at.is_none_or(is_recent)
+}
+
 impl<'a> History<'a> {
-    pub fn of(backend: &'a dyn Backend, store: &'a Store) -> Self {
-        Self { backend, store }
+    pub fn of(backend: &'a dyn Backend, direct: &'a Direct) -> Self {
+        Self { backend, direct, store: &direct.store }
     }
 
     /// A context may get a new address. Only the same address can show that a job is gone, though.
@@ -44,10 +55,13 @@ impl<'a> History<'a> {
             return Ok(Found { job, is_history: false });
         }
         let info = self.backend.info();
-        let stored = self.newest_record(name).await.map(|record| record.status);
+        let stored = self.newest_record(name).await;
+        let is_warm = stored.as_ref().is_some_and(is_present_warm_run);
+        let stored = stored.map(|record| record.status);
         let is_unfinished = stored.as_ref().is_some_and(|status| !status.state.is_final());
         let stored = stored.map(|status| info.job(status.kind, &info.namespace, &status.name, &status.uid));
         match (answer, stored) {
+            (Ok(_), Some(job)) if is_warm => Ok(Found { job, is_history: false }),
             // It counts as deleted only on the word of its own cluster.
             (Ok(_), Some(job)) if is_unfinished && self.is_elsewhere(&job).await => {
                 Ok(Found { job, is_history: false })
@@ -77,6 +91,9 @@ impl<'a> History<'a> {
         let (stored, origin) = self.store.record(&job.uid).await.map(|record| (record.status, record.origin)).unzip();
         if let Some(status) = stored.as_ref().filter(|status| status.state.is_final()) {
             return Ok(plain(info.relabel(status.clone())));
+        }
+        if let Some(dealt) = self.direct.dealt(job).await? {
+            return Box::pin(dealt.report(&self.direct.dealers)).await;
         }
         let mut tracker = self.store.tracker(job.clone());
         tracker.set_cluster_id(origin.and_then(|origin| origin.cluster_id));
@@ -112,7 +129,8 @@ impl<'a> History<'a> {
         let positions: HashMap<_, _> =
             jobs.iter().enumerate().map(|(position, job)| (job.uid.clone(), position)).collect();
         let mut newly_ended = Vec::new();
-        let mut gone_unfinished = Vec::new();
+        let mut to_ask = Vec::new();
+        let mut dealt = Vec::new();
         let join = |record: Record| {
             if !self.owns(&record) {
                 return;
@@ -121,11 +139,16 @@ impl<'a> History<'a> {
             match positions.get(&record.status.uid).copied() {
                 // An Event that told of an eviction lasts an hour; the stored outcome lasts.
                 Some(position) if is_final => jobs[position] = info.relabel(record.status),
+                Some(position) if DealtJob::is_in(self.store, &record.status.uid) => {
+                    dealt.push(position);
+                    to_ask.push(record.status);
+                }
                 Some(position) if jobs[position].state.is_final() => newly_ended.push(position),
                 Some(_) => {}
-                None if !options.history || !selector.matches(&record.status.labels) => {}
+                None if !(options.history || is_present_warm_run(&record)) => {}
+                None if !selector.matches(&record.status.labels) => {}
                 None if is_final => jobs.push(info.relabel(record.status)),
-                None => gone_unfinished.push(record.status),
+                None => to_ask.push(record.status),
             }
         };
         let namespace = (!options.all_namespaces).then_some(info.namespace.as_str());
@@ -140,7 +163,12 @@ impl<'a> History<'a> {
                 self.store.save(&info.address, &jobs[position], None).await;
             }
         }
-        for mut stored in gone_unfinished {
+        // The cluster has shown only the workers of these.
+        dealt.sort_unstable();
+        for position in dealt.into_iter().rev() {
+            jobs.remove(position);
+        }
+        for mut stored in to_ask {
             match self.report(&JobRef::from(&stored)).await {
                 Ok(report) => jobs.push(report.status),
                 Err(error) if error.kind() == ErrorKind::Unknown => {

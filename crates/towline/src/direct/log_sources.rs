@@ -8,6 +8,7 @@ use crate::connection::{Archived, LogSources};
 use crate::follow::WriterState;
 use crate::local;
 use crate::model::JobName;
+use crate::workers::DealtJob;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use std::time::Duration;
@@ -19,7 +20,7 @@ const DEFAULT_SEARCH: Duration = Duration::from_secs(24 * 3600);
 #[async_trait]
 impl LogSources for Direct {
     fn source_of_output(&self, job: &JobRef) -> Option<&'static str> {
-        if local::is_local(job) {
+        if local::is_local(job) || DealtJob::is_in(&self.store, &job.uid) {
             return None;
         }
         let writer = self.store.saved(&job.uid).and_then(|saved| WriterState::of(&saved));
@@ -44,7 +45,7 @@ impl LogSources for Direct {
             // The archive can be read with no kubeconfig, and then the settings alone name the namespace.
             let (namespace, record) = match self.connect(&cluster).await {
                 Ok(backend) => {
-                    let history = History::of(&*backend, &self.store);
+                    let history = History::of(&*backend, self);
                     let record = history.newest_record(&JobName::Of(kind, name.clone())).await;
                     (backend.info().namespace.clone(), record)
                 }

@@ -8,6 +8,7 @@ mod control;
 mod held_jobs;
 mod history;
 mod job_access;
+mod kept_pods;
 mod log_sources;
 mod query;
 mod submit;

@@ -16,7 +16,7 @@ use towline_core::tracker::JobRef;
 
 impl Direct {
     async fn find_in(&self, backend: &dyn Backend, name: &JobName) -> Result<Found> {
-        History::of(backend, &self.store).find(name, &self.settings.notices).await
+        History::of(backend, self).find(name, &self.settings.notices).await
     }
 
     /// The best answer of these clusters: a live job, else a stored one, else the most telling error.
@@ -76,14 +76,13 @@ impl QueryJobs for Direct {
     }
 
     async fn report(&self, job: &JobRef) -> Result<Report> {
-        History::of(&*self.backend_of(job).await?, &self.store).report(job).await
+        History::of(&*self.backend_of(job).await?, self).report(job).await
     }
 
     async fn list(&self, options: &ListOptions, all_clusters: bool) -> Result<Listing> {
         let selector = &Selector::parse(&options.selector).map_err(|error| error.within("--selector"))?;
-        let list = |backend: Arc<dyn Backend>| async move {
-            History::of(&*backend, &self.store).list(options, selector).await
-        };
+        let list =
+            |backend: Arc<dyn Backend>| async move { History::of(&*backend, self).list(options, selector).await };
         let mut listing = Listing::default();
         match &self.candidates(all_clusters)?[..] {
             [] => listing.jobs = list(self.local.clone()).await?,

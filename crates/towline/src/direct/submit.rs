@@ -12,6 +12,7 @@ use crate::plan::{CallOptions, Plan, hide_secrets};
 use crate::ports::Listener;
 use crate::settings::Target;
 use crate::store::{Origin, Record};
+use crate::workers::is_warm_run;
 use async_trait::async_trait;
 use serde_json::Value;
 use std::sync::Arc;
@@ -31,15 +32,26 @@ impl SubmitJobs for Direct {
             self.settings.notices.warn_once("priority", "--priority orders a service's queue, and this job is in none");
         }
         let ports = listen(&plan).await?;
-        let submitted = match call.unless_interrupted(self.deleted_job_with_key(&*backend, &plan)).await? {
+        if plan.keeps_pods() {
+            let explain = |cause| format!("--warm and --workers keep their jobs in the store, and {cause}");
+            self.store.require().map_err(|error| error.map_message(explain))?;
+        }
+        let mut submitted = match call.unless_interrupted(self.deleted_job_with_key(&*backend, &plan)).await? {
             Some(earlier) => earlier,
+            None if plan.is_warm() => Box::pin(self.start_warm_run(&*backend, &plan)).await?,
             None => self.start(&*backend, &plan).await?,
         };
+        if plan.options.workers.is_some() {
+            Box::pin(self.starter(&*backend).await?.deal_to_workers(&plan, &mut submitted)).await?;
+        }
         Ok((Submitted { transfers, ports, keep_failed: plan.options.keep_failed, ..submitted }, plan.lifetime))
     }
 
     async fn render(&self, spec: JobSpec, call: CallOptions, dry_run: DryRun) -> Result<Vec<Value>> {
-        let (plan, backend) = self.plan(spec, call).await?;
+        let (mut plan, backend) = self.plan(spec, call).await?;
+        if plan.is_warm() {
+            plan = plan.warm_host("").await?.plan;
+        }
         let mut objects = match backend {
             Err(error) if dry_run == DryRun::Client => {
                 self.settings.notices.info(format!("this dry run uses no kubeconfig: {error}"));
@@ -73,6 +85,7 @@ impl Direct {
                 plan.bundle()?;
             }
         }
+        plan.check_kept_pods(&self.settings.notices)?;
         // A copy may name files of its own.
         plan.load_job_files(Some(&self.store), &self.settings.notices).await?;
         Ok((plan, backend))
@@ -103,7 +116,7 @@ impl Direct {
             None => self.stored_recipe(backend, &name, plan.spec.from.as_deref().unwrap_or_default()).await?,
         };
         if plan.spec.failed == Some(true) {
-            let history = History::of(backend, &self.store);
+            let history = History::of(backend, self);
             let earlier = history.find(&name, &self.settings.notices).await?.job;
             plan.keep_failed_tasks(&name, &history.report(&earlier).await?.status)?;
         }
@@ -114,9 +127,9 @@ impl Direct {
     async fn stored_recipe(&self, backend: &dyn Backend, name: &JobName, text: &str) -> Result<Value> {
         let info = backend.info();
         let missing = format!("there is no {text} in namespace {} of {}", info.namespace, info.cluster);
-        let Some(record) = History::of(backend, &self.store).newest_record(name).await else {
+        let Some(record) = History::of(backend, self).newest_record(name).await else {
             let error = Error::new(ErrorKind::NotFound, missing);
-            return Err(match History::of(&*self.local, &self.store).newest_record(name).await {
+            return Err(match History::of(&*self.local, self).newest_record(name).await {
                 Some(_) => error.with_hint("there is a local job of that name: add --local"),
                 None => error,
             });
@@ -126,7 +139,9 @@ impl Direct {
                 format!("{missing}, and the store has its outcome only, since it was not submitted from here");
             return Err(Error::new(ErrorKind::NotFound, message));
         };
-        self.settings.notices.info(format!("{name} has been deleted, so it is copied from the store"));
+        if !is_warm_run(&record.status.uid) {
+            self.settings.notices.info(format!("{name} has been deleted, so it is copied from the store"));
+        }
         Ok(recipe)
     }
 
@@ -144,10 +159,12 @@ impl Direct {
     async fn deleted_job_with_key(&self, backend: &dyn Backend, plan: &Plan) -> Result<Option<Submitted>> {
         let Some(key) = plan.spec.key.as_deref().map(names::derived_id) else { return Ok(None) };
         let Some(name) = keyed_name(plan)? else { return Ok(None) };
-        let Some(Record { status, origin, .. }) = History::of(backend, &self.store).newest_record(&name).await else {
+        let Some(Record { status, origin, is_deleted, .. }) = History::of(backend, self).newest_record(&name).await
+        else {
             return Ok(None);
         };
-        if origin.key != Some(key) || backend.find(&name).await?.is_some() {
+        let is_present = is_warm_run(&status.uid) && !is_deleted && plan.is_warm();
+        if origin.key != Some(key) || is_present || backend.find(&name).await?.is_some() {
             return Ok(None);
         }
         let warning = format!(

@@ -6,10 +6,10 @@
 mod election;
 mod follower;
 mod journal_poll;
-mod reader;
+pub mod reader;
 mod recorder;
-mod recording;
-mod sender;
+pub mod recording;
+pub mod sender;
 mod supervised;
 mod supervisor;
 mod supervisor_process;
@@ -17,7 +17,8 @@ mod supervisors;
 
 pub use election::ClusterFollower;
 pub use follower::Follower;
-pub use recorder::WriterState;
+pub use journal_poll::{JournalPoll, Polled};
+pub use recorder::{Recorder, WriterState};
 pub use supervised::LocalFollower;
 pub use supervisor_process::supervise;
 pub use supervisors::OwnSupervisors;

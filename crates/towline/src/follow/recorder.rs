@@ -13,7 +13,7 @@ use std::sync::Arc;
 use towline_core::cursor::{Delivery, Position};
 use towline_core::output::{Output, Source};
 use towline_core::status::State;
-use towline_core::tracker::{JobRef, Tracker};
+use towline_core::tracker::{Changes, JobRef, Tracker};
 
 /// What a journal's writer tells its readers, under the key `writer`.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -167,9 +167,24 @@ impl Recorder {
         }
     }
 
+    /// Adds a frame that is written as one.
+    pub fn add_frame(&mut self, frame: Frame) {
+        self.frames.push(frame);
+    }
+
+    /// Whether it had a journal, and could not write to it.
+    pub fn has_given_up(&self) -> bool {
+        self.given_up.is_some()
+    }
+
     /// Steps the tracker, and writes all that has been added.
     pub async fn commit(&mut self) {
         let changes = self.tracker.step_with_latest_attempts(Timestamp::now());
+        self.commit_step(changes).await;
+    }
+
+    /// The same after a step that the caller has taken.
+    pub async fn commit_step(&mut self, changes: Changes) {
         let entries = if self.tracker.is_informed() { self.tracker.changed_entries() } else { Vec::new() };
         let frame = self.frame();
         frame.saved.extend(entries);

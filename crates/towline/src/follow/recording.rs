@@ -28,6 +28,19 @@ const IDLE_STEP_INTERVAL: Duration = Duration::from_secs(5);
 pub async fn to_present(backend: &dyn ObserveJobs, recorder: &mut Recorder, scope: FollowScope) -> Result<()> {
     backend.snapshot(&mut recorder.tracker).await?;
     recorder.commit().await;
+    read_logs_to_present(backend, recorder, scope).await?;
+    if recorder.tracker.result().is_some() {
+        complete(recorder, scope.reads_logs()).await;
+    }
+    Ok(())
+}
+
+/// Records the output so far of the pods that the tracker knows.
+pub async fn read_logs_to_present(
+    backend: &dyn ObserveJobs,
+    recorder: &mut Recorder,
+    scope: FollowScope,
+) -> Result<()> {
     let mut observer = backend.observe(&recorder.tracker, scope);
     while !advance(&mut *observer, recorder) {
         loop {
@@ -39,9 +52,6 @@ pub async fn to_present(backend: &dyn ObserveJobs, recorder: &mut Recorder, scop
                 break end?;
             }
         }
-    }
-    if recorder.tracker.result().is_some() {
-        complete(recorder, scope.reads_logs()).await;
     }
     Ok(())
 }
@@ -110,7 +120,8 @@ fn step_interval(tracker: &Tracker) -> Duration {
     STEP_INTERVAL_FOR_A_POD.saturating_mul(pods as u32).min(LONGEST_STEP_INTERVAL)
 }
 
-fn advance(observer: &mut dyn Observer, recorder: &mut Recorder) -> bool {
+/// Says whether all output that there is has been emitted.
+pub fn advance(observer: &mut dyn Observer, recorder: &mut Recorder) -> bool {
     let changed_runs = recorder.tracker.take_changed_runs();
     observer.advance(Step { tracker: &recorder.tracker, changed_runs, position_of: &|key| recorder.position(key) })
 }

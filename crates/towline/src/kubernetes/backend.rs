@@ -2,18 +2,20 @@
 
 use super::files::Files;
 use super::follow::Observers;
+use super::http::Request;
 use super::http::confirm_cluster;
-use super::http::request::Propagation;
-use super::inside::running_containers;
-use super::objects::{ClusterClient, removal, snapshot};
+use super::http::request::{self, Propagation};
+use super::inside::{self, running_containers};
+use super::objects::{ClusterClient, access, agent, removal, snapshot};
 use super::query::{self, Load};
 use super::submit::{self, AgentDelivery, Creator, held};
 use super::watch::ClusterWatches;
+use crate::agent::Agent;
 use crate::backend::{InspectJobs, ObserveJobs, Observer, StartJobs, Started, StopJobs, Submitted, TransferFiles};
 use crate::container::{EnterJobs, RunningContainer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Check, ClusterInfo, DryRun, FollowScope, JobName, ListOptions};
-use crate::plan::Plan;
+use crate::plan::{Plan, is_warm_recipe};
 use crate::settings::{Cluster, Settings};
 use crate::transfer::{FinalStatus, OutputRequest, TransferPlan, TransferReport};
 use async_trait::async_trait;
@@ -26,6 +28,7 @@ use towline_core::manifest::bundle::{Bundle, Workload};
 use towline_core::status::{JobStatus, Verdict};
 use towline_core::syntax::paths::Fetch;
 use towline_core::tracker::{JobRef, Tracker};
+use towline_core::view::{ApiPod, PodView};
 
 /// One Kubernetes cluster, as a place that runs jobs.
 pub struct Kubernetes {
@@ -133,6 +136,37 @@ impl Kubernetes {
         removal::begin_delete(&self.cluster, job, Propagation::Background).await
     }
 
+    /// The pods in a namespace that have these labels.
+    pub(crate) async fn pods(&self, namespace: &str, selector: &str) -> Result<Vec<PodView>> {
+        let api = &self.cluster.api;
+        let list = Request::get(request::collection(Some(namespace), "pods")).with("labelSelector", selector);
+        let listed = api.list::<ApiPod, PodView>(&list, true).await;
+        Ok(listed.map_err(|failure| api.error(&format!("list the pods in namespace {namespace}"), failure))?.0)
+    }
+
+    /// Who the cluster takes the caller for; none if it does not say.
+    pub(crate) async fn user_name(&self) -> Result<Option<String>> {
+        match access::user_name(&self.cluster.api).await {
+            Err(failure) if matches!(failure.code(), Some(403 | 404)) => Ok(None),
+            asked => asked.map_err(|failure| self.cluster.api.error("ask who you are", failure)),
+        }
+    }
+
+    /// The way to the agent of a pod that is a worker.
+    pub(crate) fn worker(&self, pod: &PodView) -> Agent {
+        agent::of_worker(&self.cluster.api, pod)
+    }
+
+    /// A worker's container, as that of the attempt with this socket and index; none unless it runs.
+    pub(crate) fn attempt(
+        &self,
+        pod: PodView,
+        socket: String,
+        index: Option<u32>,
+    ) -> Option<Arc<dyn RunningContainer>> {
+        inside::of_attempt(&self.cluster.api, pod, socket, index)
+    }
+
     /// Has the job's outputs taken to a store, for as long as `request` lives.
     pub fn store_outputs(&self, uid: &str, request: &Arc<OutputRequest>) {
         self.files.store_outputs(uid, request);
@@ -158,7 +192,7 @@ impl StartJobs for Kubernetes {
     }
 
     fn plan_copy(&self, source: &Value, plan: &mut Plan) -> Result<()> {
-        plan.copy_object(source)
+        if is_warm_recipe(source) { plan.copy_options(source) } else { plan.copy_object(source) }
     }
 }
 

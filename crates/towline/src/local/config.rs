@@ -7,7 +7,6 @@ use crate::plan::Plan;
 use crate::store::{Origin, Store};
 use crate::task::unique_id;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -18,7 +17,7 @@ use towline_core::render;
 use towline_core::status::Kind;
 use towline_core::syntax::items::Items;
 use towline_core::syntax::names;
-use towline_core::syntax::paths::{self, Fetch, JobPath};
+use towline_core::syntax::paths::Fetch;
 use towline_core::tracker::JobRef;
 use towline_core::{InputError, JobOptions, spec};
 use towline_protocol::launch::Launch;
@@ -56,23 +55,6 @@ pub struct LocalJobConfig {
     /// What the agent is to do, if the job has one.
     pub launch: Option<Launch>,
     pub needs_agent: bool,
-}
-
-/// The options that repeat a job from any folder.
-fn portable_options(plan: &Plan, name: &str, command: &[String], folder: Option<&str>) -> Value {
-    let absolute = |path: &str| std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned();
-    let places = plan.context.files.sent.iter().flat_map(|sent| &sent.paths);
-    let route = |(text, place): (&String, &JobPath)| {
-        let source = paths::split(text).map_or(text.as_str(), |(source, _)| source);
-        format!("{}:{}", absolute(source), if place.text.is_empty() { "." } else { &place.text })
-    };
-    let mut options = spec::select(&plan.spec, |option| option.has(Property::Repeated));
-    options.command = command.to_vec();
-    options.prefix = Some(name.to_owned());
-    options.workdir = folder.map(str::to_owned);
-    options.send = plan.spec.send.iter().zip(places).map(route).collect();
-    options.each = plan.spec.each.as_deref().map(absolute);
-    json!(options)
 }
 
 /// Options that are not honoured are checked all the same, so that a cluster takes the same command line.
@@ -150,12 +132,15 @@ impl LocalJobConfig {
             plan.context.files.table.as_ref().map(|table| &table.digest),
         ]);
         let workdir = if workspace.is_some() { options.workdir.as_deref() } else { folder.to_str() };
+        let mut repeated = spec::select(&plan.spec, |option| option.has(Property::Repeated));
+        repeated.workdir = workdir.map(str::to_owned);
+        let limit = |tasks: Tasks| Tasks { at_once: tasks.at_once.into_iter().chain(plan.local_slots).min(), ..tasks };
         Ok(LocalJobConfig {
             job: machine.job(Kind::Job, &machine.namespace, name, &uid),
             origin: Origin {
                 key: options.key.as_deref().map(names::derived_id),
                 work: Some(names::derived_id(&work.to_string())),
-                recipe: Some(plan.local_recipe(portable_options(plan, name, &command, workdir))),
+                recipe: Some(plan.portable_recipe(name, repeated)?),
                 cluster_id: None,
             },
             labels: options.label.iter().cloned().collect(),
@@ -170,7 +155,7 @@ impl LocalJobConfig {
             retries: options.retries.filter(|_| options.stdin != Some(true)).unwrap_or(0),
             deadline: options.deadline,
             grace: options.grace.unwrap_or(DEFAULT_GRACE_SECONDS),
-            tasks: plan.tasks()?,
+            tasks: plan.tasks()?.map(limit),
             items: plan.items.clone(),
             task_deadline: options.task_deadline,
             fails_fast: options.fail_fast == Some(true),

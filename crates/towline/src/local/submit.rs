@@ -122,6 +122,6 @@ impl StartJobs for Local {
     }
 
     fn plan_copy(&self, source: &Value, plan: &mut Plan) -> Result<()> {
-        plan.copy_local_job(source)
+        plan.copy_options(source)
     }
 }

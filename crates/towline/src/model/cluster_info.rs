@@ -7,6 +7,8 @@ use towline_core::tracker::JobRef;
 pub const LOCAL: &str = "local";
 /// How the UID of a job of this machine starts.
 pub const LOCAL_UID_PREFIX: &str = "local-";
+/// How the UID of a run in a warm pod starts. Such a job is in the store, and is no object on its cluster.
+pub const WARM_UID_PREFIX: &str = "warm-";
 
 /// A cluster as the settings name it, or this machine.
 #[derive(Debug, Clone)]

@@ -10,8 +10,9 @@ mod reports;
 mod resource_use;
 mod scope;
 mod update;
+mod warm_pod;
 
-pub use cluster_info::{ClusterInfo, LOCAL, LOCAL_UID_PREFIX};
+pub use cluster_info::{ClusterInfo, LOCAL, LOCAL_UID_PREFIX, WARM_UID_PREFIX};
 pub use job_name::JobName;
 pub use options::{DryRun, ListOptions};
 pub use permissions::PERMISSIONS;
@@ -20,3 +21,4 @@ pub use reports::{Check, Listing};
 pub use resource_use::ResourceUse;
 pub use scope::{FollowScope, Logs};
 pub use update::Update;
+pub use warm_pod::WarmPod;

@@ -8,7 +8,7 @@ pub const PERMISSIONS: [(&str, &str, &[&str], Option<&str>); 10] = [
     ("", "events", &["list", "watch"], None),
     ("", "pods", &["create", "patch", "delete"], Some("--pod")),
     ("", "secrets", &["create"], Some("--secret, --send and --each")),
-    ("", "pods/exec", &["create", "get"], Some("--fetch, a large --send, -i, -t, exec, cp and top")),
+    ("", "pods/exec", &["create", "get"], Some("--fetch, a large --send, -i, -t, --warm, --workers, exec, cp and top")),
     ("", "configmaps", &["create", "get"], Some("the agent")),
     ("", "pods/portforward", &["create", "get"], Some("--port and port-forward")),
     ("batch", "cronjobs", &["get"], Some("cronjob/NAME")),

@@ -102,6 +102,7 @@ impl Plan {
             spec.setup = spec.setup.take().or_else(|| agent::setup_script(source));
             spec.keep_failed = spec.keep_failed.take().or(keep_failed.map(|seconds| format!("{seconds}s")));
         })?;
+        self.inherit_workers(source)?;
         self.ask_for_inputs(annotation.has_stdin, annotation.has_setup)
     }
 
@@ -122,7 +123,7 @@ impl Plan {
         self.check_agent_options()
     }
 
-    /// The objects as a dry run shows them, with no cluster asked. Only `--agent on` shows the agent.
+    /// The objects as a dry run shows them, with no cluster asked. The agent is shown only if it is asked for.
     pub async fn objects_for_dry_run(&self) -> Result<Vec<Value>> {
         let mut bundle = self.transformed(self.bundle()?).await?;
         for workload in &mut bundle.workloads {
@@ -131,12 +132,12 @@ impl Plan {
         Ok(bundle.objects().cloned().collect())
     }
 
-    /// Checks the options that need the agent, and with `--agent on` adds it as for the likeliest node.
+    /// Checks the options that need the agent. For `--agent on` and kept pods, it adds that as for the likeliest node.
     pub fn show_agent(&self, object: &mut Value) -> Result<()> {
         if self.needs_agent() {
             self.check_agent_fits(object)?;
         }
-        if self.options.agent != Some(AgentMode::On) {
+        if self.options.agent != Some(AgentMode::On) && !self.keeps_pods() {
             return Ok(());
         }
         let built: Vec<_> = PROGRAMS.iter().map(|program| program.architecture).collect();

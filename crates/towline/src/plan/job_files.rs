@@ -6,10 +6,11 @@ use crate::files;
 use crate::notices::Notices;
 use crate::store::Store;
 use crate::task::blocking;
-use crate::transfer::{self, FetchTarget, TransferPlan};
+use crate::transfer::{self, FetchTarget, FileList, TransferPlan};
 use std::sync::Arc;
 use towline_core::job_files::{LARGEST_INLINE, TaskTable, Tasks};
 use towline_core::syntax::items::Items;
+use towline_core::syntax::paths::JobPath;
 
 const LARGEST_TABLE: u64 = 16 << 20;
 
@@ -30,6 +31,9 @@ impl Plan {
             self.context.files.table = Some(table);
             self.items = Some(items.into());
         }
+        if self.is_warm() {
+            return self.list_files(notices).await;
+        }
         if self.spec.send.is_empty() || self.input_archive.is_some() {
             return Ok(());
         }
@@ -47,6 +51,24 @@ impl Plan {
         self.context.files.sent = Some(sent);
         self.input_archive = Some(input_archive);
         Ok(())
+    }
+
+    async fn list_files(&mut self, notices: &Notices) -> Result<()> {
+        // A copy turns out to be warm only after its files were packed.
+        self.context.files.sent = None;
+        self.input_archive = None;
+        if !self.spec.send.is_empty() && self.file_list.is_none() {
+            let (sends, notices) = (self.spec.send.clone(), notices.clone());
+            let listed = blocking(move || FileList::read(&sends, &notices)).await;
+            self.file_list = Some(Arc::new(listed.map_err(|error| error.within("--send"))?));
+        }
+        Ok(())
+    }
+
+    /// Where each `--send` goes.
+    pub fn sent_paths(&self) -> &[JobPath] {
+        let packed = self.context.files.sent.as_ref().map(|sent| &sent.paths);
+        packed.or(self.file_list.as_ref().map(|list| &list.paths)).map_or(&[], Vec::as_slice)
     }
 
     /// The tasks that the options ask for.
@@ -79,6 +101,8 @@ impl Plan {
         if let Some(target) = &fetch_target {
             target.check(indexes.as_deref()).map_err(|error| error.within("--fetch"))?;
         }
+        // Whoever deals the tasks fetches their outputs.
+        let fetch_target = fetch_target.filter(|_| !self.keeps_pods());
         let has_any = input_archive.is_some() || fetch_target.is_some();
         Ok(has_any.then_some(TransferPlan { input_archive, fetch_target }))
     }

@@ -2,18 +2,20 @@
 
 mod agent;
 mod job_files;
+mod kept_pods;
 mod manifests;
 mod rerun;
 mod variables;
 
 pub use agent::{Guess, program_for};
-pub use rerun::stored_options;
+pub use kept_pods::WarmHost;
+pub use rerun::{is_warm_recipe, stored_options};
 
 use crate::error::{CallbackError, Error, Result};
 use crate::settings::Settings;
 use crate::store::Guesses;
 use crate::task::{blocking, unique_id};
-use crate::transfer::InputArchive;
+use crate::transfer::{FileList, InputArchive};
 use serde_json::Value;
 use std::sync::{Arc, LazyLock};
 use towline_core::job_files::JobFiles;
@@ -53,6 +55,8 @@ pub struct CallOptions {
     pub can_restart: bool,
     /// Whether it shows a terminal's output as it is, and not line by line.
     pub shows_terminal: bool,
+    /// Whether its workers run processes that the caller starts, and are dealt no tasks.
+    pub is_pool: bool,
     /// Once notified, the submission gives up unless it may have created something.
     pub interrupt: Arc<tokio::sync::Notify>,
 }
@@ -94,6 +98,10 @@ pub struct Plan {
     pub items: Option<Arc<Items>>,
     /// The files of `--send`.
     pub input_archive: Option<InputArchive>,
+    /// The same for a warm pod, which is sent only those that it lacks.
+    pub file_list: Option<Arc<FileList>>,
+    /// For a local job, how many tasks its `--workers` would run at once.
+    pub local_slots: Option<u32>,
     pub patches: Vec<Document>,
     /// What became of earlier guesses about agents.
     pub guesses: Option<Arc<Guesses>>,
@@ -136,7 +144,8 @@ impl Plan {
         let lower = if is_built { &settings.job_defaults } else { &settings.chosen_options };
         // Each layer is read by itself, so that a caller's env file wins over a default's value.
         let variables = [variables::read_variables(lower)?, variables::read_variables(&spec)?].concat();
-        let mut spec = overlay(lower.clone(), spec);
+        let mut spec = overlay(kept_pods::applicable_defaults(lower, &spec, &call), spec);
+        let local_slots = kept_pods::adapt_to_call(&mut spec, &call)?;
         let defaults = select(&settings.job_defaults, |option| option.has(Property::AlwaysDefaulted));
         // These two only complete what the caller names: an image, and something to fetch.
         spec.registry = spec.registry.or(defaults.registry.clone());
@@ -169,6 +178,8 @@ impl Plan {
             source_had_agent: false,
             items: None,
             input_archive: None,
+            file_list: None,
+            local_slots,
             spec,
             call,
             context,

@@ -11,11 +11,17 @@ use towline_core::object::title;
 
 use towline_core::status::{JobStatus, Reason};
 use towline_core::syntax::indexes;
-use towline_core::{JobSpec, spec};
+use towline_core::syntax::paths::{self, JobPath};
+use towline_core::{JobOptions, JobSpec, spec};
 
 /// The options in a local job's recipe.
 pub fn stored_options(recipe: &Value) -> JobSpec {
     serde_json::from_value(recipe["options"].clone()).unwrap_or_default()
+}
+
+/// Whether a recipe is that of a warm run, which has options as a local job's does.
+pub fn is_warm_recipe(recipe: &Value) -> bool {
+    recipe["options"]["warm"] == true
 }
 
 impl Plan {
@@ -41,8 +47,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Puts a stored local job under the plan's own options, or asks for what was not stored.
-    pub fn copy_local_job(&mut self, recipe: &Value) -> Result<()> {
+    /// Puts a stored local job or warm run under the plan's own options, or asks for what was not stored.
+    pub fn copy_options(&mut self, recipe: &Value) -> Result<()> {
         let mut stored = stored_options(recipe);
         // Files that are named anew replace the old ones, as in a copy on a cluster.
         if !self.spec.send.is_empty() {
@@ -65,12 +71,29 @@ impl Plan {
         if self.spec.command.is_empty() {
             flags.push("-- COMMAND".to_owned());
         }
+        if recipe["hadPatch"] == true && self.spec.patch.is_empty() {
+            return Err(Error::invalid("the job's patches were not stored").with_hint("pass --patch PATH again"));
+        }
         copy::ask_for(&flags)?;
         self.ask_for_inputs(recipe["hadStdin"] == true, recipe["hadSetup"] == true)
     }
 
-    /// What a store may keep of a local job: these options, and the names of its variables.
-    pub fn local_recipe(&self, mut options: Value) -> Value {
+    /// The recipe of a local job or a warm run, with `options` completed so that they repeat it from any folder.
+    pub fn portable_recipe(&self, name: &str, mut options: JobSpec) -> Result<Value> {
+        let absolute = |path: &str| std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned();
+        let route = |(text, place): (&String, &JobPath)| {
+            let source = paths::split(text).map_or(text.as_str(), |(source, _)| source);
+            format!("{}:{}", absolute(source), if place.text.is_empty() { "." } else { &place.text })
+        };
+        options.command = self.options.argv()?;
+        options.prefix = Some(name.to_owned());
+        options.send = self.spec.send.iter().zip(self.sent_paths()).map(route).collect();
+        options.each = self.spec.each.as_deref().map(absolute);
+        Ok(self.recipe_of_options(json!(options)))
+    }
+
+    /// What a store may keep of a job that options describe: these options, and the names of its variables.
+    pub fn recipe_of_options(&self, mut options: Value) -> Value {
         let values = self.values();
         let mut words = options["command"].as_array().into_iter().flatten().filter_map(Value::as_str);
         if words.any(|word| values.occur_in(word)) {
@@ -80,7 +103,10 @@ impl Plan {
             towline_core::json::remove(&mut options, "setup");
         }
         let mut recipe = json!({"options": options, "variables": self.variable_names()});
-        for (key, had) in [("hadStdin", self.options.stdin == Some(true)), ("hadSetup", self.options.setup.is_some())] {
+        let JobOptions { stdin, setup, patch, .. } = &self.options;
+        for (key, had) in
+            [("hadStdin", *stdin == Some(true)), ("hadSetup", setup.is_some()), ("hadPatch", !patch.is_empty())]
+        {
             if had {
                 recipe[key] = true.into();
             }

@@ -141,6 +141,24 @@ impl Reader {
         self.frames_from(0, size, false).flatten().flat_map(|frame| frame.notes).collect()
     }
 
+    /// What each whole frame has saved under `key`, in order.
+    pub fn saved_values(self, key: &str) -> impl Iterator<Item = serde_json::Value> {
+        let size = self.0.metadata().map_or(0, |file| file.len());
+        let mut offset = 0;
+        let next_saved = move || match piece_at(&*self.0, offset, size).ok()? {
+            Piece::Frame(bytes) => {
+                offset += bytes.len() as u64;
+                Some(Frame::decode_saved(&bytes).unwrap_or_default())
+            }
+            Piece::Damage { end } => {
+                offset = end;
+                Some(Saved::new())
+            }
+            Piece::Rest => None,
+        };
+        std::iter::from_fn(next_saved).filter_map(move |mut saved| saved.remove(key))
+    }
+
     /// The frame at `offset`, or none for damage, and the offset after that, which is at most `end`.
     pub fn read(&self, offset: u64, end: u64, with_output: bool) -> io::Result<(Option<Frame>, u64)> {
         Ok(match piece_at(&*self.0, offset, end)? {

@@ -4,7 +4,7 @@
 
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 pub mod frame;
-mod guesses;
+mod hints;
 mod index;
 pub mod journal;
 mod lock;
@@ -16,7 +16,7 @@ pub mod scan;
 mod schema;
 mod space;
 
-pub use guesses::Guesses;
+pub use hints::{Guesses, Hints};
 pub use lock::lock_file;
 pub use outbox::PendingEvent;
 pub use prune::{PruneOptions, Pruned};
@@ -266,7 +266,7 @@ impl Store {
     fn remove_files(&self, uid: &str) -> Result<()> {
         // Only a local job with files has this folder, and its command may have left some that cannot be removed.
         std::fs::remove_dir_all(self.journal_path(uid, "files")).ok();
-        for extension in ["stop", "pids", "record", "log"] {
+        for extension in ["stop", "pids", "tasks", "cut", "record", "log"] {
             match std::fs::remove_file(self.journal_path(uid, extension)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.error(&plain(&error))),
                 _ => {}

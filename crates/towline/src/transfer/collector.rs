@@ -3,8 +3,8 @@
 use super::Staged;
 use crate::notices::Notices;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use towline_core::status::{JobStatus, Reason, State, Verdict, last_attempts};
+use std::path::{Path, PathBuf};
+use towline_core::status::{JobStatus, Notice, Reason, State, Verdict, last_attempts};
 
 /// How fetching went.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +31,16 @@ impl TransferReport {
             problem => status.warnings.extend(problem),
         }
     }
+}
+
+/// Tells where outputs have gone, if any have.
+pub fn fetched_notice(places: &[PathBuf]) -> Option<Notice> {
+    let (first, others) = places.split_first()?;
+    let here = std::env::current_dir().unwrap_or_default();
+    // Joining leaves a path that is not below the current folder absolute.
+    let shown = Path::new("./").join(first.strip_prefix(here).unwrap_or(first));
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    Some(Notice::info(format!("fetched {}{more}", shown.display())))
 }
 
 /// Whether an attempt that failed for this reason had no chance to write outputs.
@@ -72,13 +82,7 @@ impl OutputCollector {
     fn settle(&mut self, index: Option<u32>, outputs: Outputs) {
         self.settled.insert(index);
         for output in outputs {
-            if let Some(entries) = output.as_ref().ok().and_then(|staged| staged.left_out.describe()) {
-                self.notices.warn(format!("--fetch leaves out {entries}"));
-            }
-            let placing = |staged: Staged| {
-                staged.commit().map_err(|cause| format!("the outputs cannot be put in place: {cause}"))
-            };
-            match output.and_then(placing) {
+            match output.and_then(|staged| staged.put_in_place(&self.notices)) {
                 Ok(place) => self.report.places.push(place),
                 Err(problem) => self.add_problem(index, problem),
             }

@@ -3,6 +3,7 @@
 use super::staging::{StagingFolder, remove_abandoned};
 use super::{LeftOut, Trust, unpack};
 use crate::files::plain;
+use crate::notices::Notices;
 use crate::task::lock;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Read};
@@ -164,6 +165,14 @@ impl Staged {
         }
         let item = kept.join(self.item.file_name().unwrap_or_default());
         Err(format!("{}, so they were left in {}", plain(&error), item.display()))
+    }
+
+    /// [`Self::commit`] for a job's last outputs, which tells of what was left out.
+    pub fn put_in_place(self, notices: &Notices) -> Result<PathBuf, String> {
+        if let Some(entries) = self.left_out.describe() {
+            notices.warn(format!("--fetch leaves out {entries}"));
+        }
+        self.commit().map_err(|cause| format!("the outputs cannot be put in place: {cause}"))
     }
 
     /// Moves it into place, where a later copy of the same job's may replace it.

@@ -2,16 +2,18 @@
 
 mod collector;
 mod fetch_target;
+mod listing;
 mod output_store;
 mod pack;
 mod piped;
 mod staging;
 mod unpack;
 
-pub use collector::{OutputCollector, TransferReport};
+pub use collector::{OutputCollector, TransferReport, fetched_notice};
 pub use fetch_target::{FetchTarget, Staged};
+pub use listing::FileList;
 pub use output_store::{OutputRequest, OutputStore, StoredOutput, copy_with_digest};
-pub use pack::{InputArchive, pack, too_large_for_a_secret};
+pub use pack::{InputArchive, pack, pack_entries, too_large_for_a_secret};
 pub use piped::{DownloadError, Piped, receive_archive, send_archive, write_archive};
 pub use unpack::{LeftOut, Trust, unpack};
 

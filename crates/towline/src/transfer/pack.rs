@@ -1,21 +1,19 @@
 //! Packs the files of `--send`.
 
+use super::listing::{Entry, FileList};
 use crate::files::{plain, unreadable};
 use crate::model::Stage;
 use crate::notices::Notices;
 use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use towline_core::InputError;
 use towline_core::job_files::{ArchiveInfo, LARGEST_INLINE};
-use towline_core::syntax::paths::{self, JobPath};
 
-/// Left out wherever they are met, unless they are what is named.
-const PRIVATE: [&str; 2] = [".git", ".env"];
 /// Beyond this, speed matters more than size.
 const COMPRESSED_WELL: u64 = 32 << 20;
 const SAMPLE: usize = 64 << 10;
@@ -49,72 +47,6 @@ impl InputArchive {
         }
         Reader(self.file.clone(), 0)
     }
-}
-
-struct Entry {
-    source: PathBuf,
-    name: PathBuf,
-    metadata: Metadata,
-}
-
-/// Where a local path goes: to DEST, else to the same place under the working folder, else to its last part.
-fn destination(source: &Path, given: Option<&str>, is_folder: bool) -> Result<JobPath, InputError> {
-    let last_part = || {
-        let name =
-            source.file_name().map(Into::into).or_else(|| Some(source.canonicalize().ok()?.file_name()?.to_owned()));
-        name.unwrap_or_default().to_string_lossy().into_owned()
-    };
-    let place = match given.map(JobPath::parse).transpose()? {
-        Some(folder) if (folder.is_folder || folder.text == "/tmp") && !is_folder => {
-            JobPath::parse(&format!("{}/{}", given.unwrap_or("."), last_part()))
-        }
-        Some(place) => Ok(place),
-        None => {
-            let same = JobPath::parse(&source.to_string_lossy()).ok().filter(JobPath::is_relative);
-            same.map_or_else(|| JobPath::parse(&last_part()), Ok)
-        }
-    };
-    Ok(JobPath { is_folder, ..place? })
-}
-
-fn list(text: &str, entries: &mut Vec<Entry>, notices: &Notices) -> Result<JobPath, InputError> {
-    let (source, given) = paths::split(text)?;
-    let metadata = std::fs::metadata(source).map_err(|error| unreadable(error).within(source))?;
-    if !metadata.is_file() && !metadata.is_dir() {
-        return Err(InputError::new("it is neither a file nor a folder").within(source));
-    }
-    let place = destination(source.as_ref(), given, metadata.is_dir())?;
-    let root = Path::new(if place.is_relative() { "rel" } else { "abs" }).join(place.text.trim_start_matches('/'));
-    let is_folder = metadata.is_dir();
-    // The working folder itself keeps its own mode, which lets any user write there.
-    if !place.text.is_empty() {
-        entries.push(Entry { source: source.into(), name: root.clone(), metadata });
-    }
-    let mut walk = ignore::WalkBuilder::new(source);
-    walk.hidden(false).ignore(false).git_global(false).require_git(false).sort_by_file_name(Ord::cmp);
-    // What a folder's own repository ignores counts, and a stray file above it does not.
-    let start = std::path::absolute(source).unwrap_or_default();
-    let is_in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
-    walk.require_git(is_in_repository).parents(is_in_repository || Path::new(source).is_relative());
-    walk.filter_entry(|found| !PRIVATE.iter().any(|name| found.file_name() == *name));
-    let before = entries.len();
-    for found in walk.build().filter(|_| is_folder).skip(1) {
-        let found = found.map_err(|error| InputError::new(error.to_string()))?;
-        let metadata =
-            found.path().symlink_metadata().map_err(|error| unreadable(error).within(found.path().display()))?;
-        if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
-            let name = root.join(found.path().strip_prefix(source).unwrap_or(found.path()));
-            entries.push(Entry { source: found.into_path(), name, metadata });
-        } else {
-            notices.warn(format!("--send leaves out {}, which is no ordinary file", found.path().display()));
-        }
-    }
-    if is_folder && entries.len() == before && std::fs::read_dir(source).is_ok_and(|mut all| all.next().is_some()) {
-        notices.warn(format!(
-            "--send: all that is in {source} is ignored, so it arrives empty; name its files to send them"
-        ));
-    }
-    Ok(place)
 }
 
 /// Reads exactly as much as the header says, and counts it.
@@ -151,7 +83,7 @@ fn append(archive: &mut tar::Builder<impl io::Write>, entry: &Entry, seen: &mut 
 }
 
 /// Models and datasets are often compressed already, and trying again would take most of the time.
-fn level_for_much(entries: &[Entry], total: u64) -> Compression {
+fn level_for_speed<'a>(entries: impl Iterator<Item = &'a Entry>, total: u64) -> Compression {
     let is_dense = |entry: &&Entry| {
         let mut sample = vec![0; SAMPLE];
         let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
@@ -159,9 +91,25 @@ fn level_for_much(entries: &[Entry], total: u64) -> Compression {
         let packed = read.and_then(|()| packer.write_all(&sample)).and_then(|()| packer.finish());
         packed.is_ok_and(|packed| packed.len() > SAMPLE * 9 / 10)
     };
-    let large = entries.iter().filter(|entry| entry.metadata.is_file() && entry.metadata.len() >= 16 * SAMPLE as u64);
+    let large = entries.filter(|entry| entry.metadata.is_file() && entry.metadata.len() >= 16 * SAMPLE as u64);
     let dense: u64 = large.filter(is_dense).map(|entry| entry.metadata.len()).sum();
     if dense > total / 10 * 9 { Compression::none() } else { Compression::fast() }
+}
+
+fn size_of_files<'a>(entries: impl Iterator<Item = &'a Entry>) -> u64 {
+    entries.filter(|entry| entry.metadata.is_file()).map(|entry| entry.metadata.len()).sum()
+}
+
+/// Writes the gzipped tar of some of the files. It blocks.
+pub fn pack_entries(entries: &[&Entry], sink: &mut dyn Write) -> io::Result<()> {
+    // These need not fit in a Secret, and somebody is waiting for them.
+    let level = level_for_speed(entries.iter().copied(), size_of_files(entries.iter().copied()));
+    let mut archive = tar::Builder::new(GzEncoder::new(sink, level));
+    for entry in entries {
+        let named = |error| io::Error::other(format!("{}: {}", entry.source.display(), plain(&error)));
+        append(&mut archive, entry, &mut |_| {}).map_err(named)?;
+    }
+    archive.into_inner()?.finish().map(drop)
 }
 
 /// A file that takes only so many more bytes.
@@ -197,16 +145,15 @@ pub fn pack(
     for_a_secret: bool,
     notices: &Notices,
 ) -> Result<(ArchiveInfo, InputArchive), InputError> {
-    let mut entries = Vec::new();
-    let paths = sends.iter().map(|text| list(text, &mut entries, notices)).collect::<Result<_, _>>()?;
-    let total = entries.iter().filter(|entry| entry.metadata.is_file()).map(|entry| entry.metadata.len()).sum();
+    let FileList { paths, entries } = FileList::read(sends, notices)?;
+    let total = size_of_files(entries.iter());
     let room = if for_a_secret { LARGEST_INLINE } else { u64::MAX };
     let scratch = &scratch_for(room.min(total));
     let no_room = |error: io::Error| match error.kind() {
         io::ErrorKind::WriteZero if for_a_secret => too_large_for_a_secret(),
         _ => InputError::new(format!("cannot pack in {}: {}", scratch.display(), plain(&error))),
     };
-    let level = if total > COMPRESSED_WELL { level_for_much(&entries, total) } else { Compression::default() };
+    let level = if total > COMPRESSED_WELL { level_for_speed(entries.iter(), total) } else { Compression::default() };
     let file = BufWriter::with_capacity(64 << 10, Bounded(tempfile::tempfile_in(scratch).map_err(no_room)?, room));
     let mut archive = tar::Builder::new(GzEncoder::new(file, level));
     let mut digest = Sha256::new();

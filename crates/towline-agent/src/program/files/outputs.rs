@@ -8,9 +8,10 @@ use rustix::fs::{Access, Dir, FileType, OFlags, Stat};
 use rustix::io::Errno;
 
 /// An empty file or folder that is there only because Towline made it.
+#[derive(Clone)]
 pub struct Untouched(Stat);
 
-fn is_empty(path: &[u8], found: &Stat) -> bool {
+pub fn is_empty(path: &[u8], found: &Stat) -> bool {
     if !FileType::from_raw_mode(found.st_mode).is_dir() {
         return found.st_size == 0;
     }

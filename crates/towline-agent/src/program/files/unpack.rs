@@ -116,13 +116,17 @@ fn unless_refused(result: rustix::io::Result<()>) -> rustix::io::Result<()> {
     result.or_else(|error| if matches!(error, Errno::PERM | Errno::OPNOTSUPP) { Ok(()) } else { Err(error) })
 }
 
-/// Unpacks what `--send` packed, which has `abs/PATH` and `rel/PATH`.
-pub fn unpack_job_files(source: impl AsFd) -> Exit {
-    let place = |name: &[u8]| match name.strip_prefix(b"abs/") {
+/// The path of an entry that `--send` packed, which is named `abs/PATH` or `rel/PATH`.
+pub fn place_of_sent(name: &[u8]) -> Vec<u8> {
+    match name.strip_prefix(b"abs/") {
         Some(path) => [b"/", path].concat(),
         None => name.strip_prefix(b"rel/").unwrap_or(b".").into(),
-    };
-    let mut unpacker = Unpacker::new(&place, false);
+    }
+}
+
+/// Unpacks what `--send` packed.
+pub fn unpack_job_files(source: impl AsFd) -> Exit {
+    let mut unpacker = Unpacker::new(&place_of_sent, false);
     gunzip(source, |bytes| unpacker.feed(bytes)).and_then(|()| unpacker.finish()).err().unwrap_or_default()
 }
 

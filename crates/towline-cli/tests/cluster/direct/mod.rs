@@ -23,3 +23,6 @@ mod output;
 mod ownership;
 mod recovery;
 mod waiting;
+mod warm;
+mod worker_faults;
+mod workers;

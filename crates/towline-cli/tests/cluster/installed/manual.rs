@@ -62,6 +62,12 @@ fn the_terminal_pages_commands_run() {
 }
 
 #[test]
+fn the_commands_for_warm_pods_and_workers_run() {
+    let ns = Namespace::new();
+    run_commands_of("docs/warm.md", &ns).prints_part("first\nsecond\n").prints_part("[task 200] task 200\n");
+}
+
+#[test]
 fn the_guides_commands_run() {
     let ns = Namespace::new();
     run_commands_of("docs/guide.md", &ns).prints_part("task 3\n").prints_part("the nightly report\n");

@@ -1,11 +1,12 @@
 //! Adds the agent to a Job or Pod that is otherwise ready.
 
-use super::files;
-use super::strip::{ARCHITECTURE, AgentAnnotation, GRACE, VOLUME};
+use super::pod::{GRACE, grace_seconds, main_container};
+use super::strip::{ARCHITECTURE, AgentAnnotation, VOLUME};
+use super::{files, warm, workers};
 use crate::job_files::FilesAnnotation;
 use crate::json::{entry, list, put, remove};
 use crate::object::{items, pod_template, template_of};
-use crate::render::container::{self, literal};
+use crate::render::container::literal;
 use crate::render::context::Context;
 use crate::render::helpers;
 use crate::{InputError, JobOptions, marks};
@@ -13,7 +14,6 @@ use base64::Engine;
 use serde_json::{Value, json};
 use towline_protocol::launch::Launch;
 
-const DEFAULT_GRACE_SECONDS: u64 = 30;
 /// A sidecar that ignores SIGTERM runs for all of the pod's grace period, so that must not grow by much.
 const MOST_ADDED_GRACE_SECONDS: u64 = 60;
 const DIGEST_LENGTH: usize = 16;
@@ -52,14 +52,6 @@ pub fn config_map(namespace: &str, program: &[u8]) -> Value {
     })
 }
 
-/// The position of the main container among the pod's. A patch may have put others beside the one that Towline built.
-fn main_container(object: &Value, options: &JobOptions) -> Result<usize, InputError> {
-    let pod = template_of(object);
-    let is_built = object["metadata"]["labels"][marks::RUNNER].is_string();
-    let built = || items(&pod["spec"]["containers"]).position(|container| is_built && container["name"] == "main");
-    container::main_container(pod, options).or_else(|unclear| built().ok_or(unclear))
-}
-
 /// Fails, with the reason, unless the agent can be added.
 pub fn check(object: &Value, options: &JobOptions) -> Result<(), InputError> {
     let pod = &template_of(object)["spec"];
@@ -80,7 +72,7 @@ pub fn check(object: &Value, options: &JobOptions) -> Result<(), InputError> {
     ];
     match obstacles.into_iter().find(|(is_there, ..)| *is_there) {
         Some((_, reason, hint)) => Err(InputError::new(reason).hint(hint)),
-        None => Ok(()),
+        None => workers::check(object, main, options),
     }
 }
 
@@ -143,12 +135,17 @@ pub fn add(
     if let Some(annotation) = job_files {
         files::add(object, position, annotation, (options, context), delivery.may_guess, &mut launch)?;
     }
+    if let Some(warm) = &context.warm {
+        warm::add(object, position, options, warm, &mut launch)?;
+    } else if let Some(count) = options.workers {
+        workers::add(object, position, options, count, &mut launch);
+    }
     launch.patience = (launch.attached || launch.awaits_files).then_some(context.files.send_timeout);
 
     let pod = pod_template(object);
     if let Some(hold) = launch.hold {
         // The agent kills the command in time, and stays beyond that only while a client is fetching.
-        let grace = pod["spec"][GRACE].as_u64().unwrap_or(DEFAULT_GRACE_SECONDS);
+        let grace = grace_seconds(pod);
         put(pod, &["spec", GRACE], grace.saturating_add(hold.min(MOST_ADDED_GRACE_SECONDS)));
         launch.grace = Some(grace);
     }

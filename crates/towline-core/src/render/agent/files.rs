@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use towline_protocol::launch::{Launch, NO_CLIENT_CODE, TOUCH};
 
 /// `may_guess` allows taking a user that the job leaves to its image for root.
-fn mounting(main: &Value, pod: &Value, may_guess: bool) -> Mounting {
+pub(super) fn mounting(main: &Value, pod: &Value, may_guess: bool) -> Mounting {
     let field = |name| helpers::security_field(main, pod, name);
     let is_root = match field("runAsUser") {
         Some(user) => user == 0,
@@ -40,6 +40,18 @@ fn placeholder_container(main: &Value, files: Vec<&String>) -> Value {
     container
 }
 
+/// Gives the pod, and its container `main`, the mounts of a layout.
+pub(super) fn mount(layout: &Layout, main: &mut Value, pod: &mut Value) {
+    let mounted_files: Vec<_> = layout.mounted_files().collect();
+    if !mounted_files.is_empty() {
+        list(pod, &["spec", "initContainers"]).insert(0, placeholder_container(main, mounted_files));
+    }
+    if layout.has_mounts() {
+        layout.mount_in(main);
+        list(pod, &["spec", "volumes"]).push(json!({"name": VOLUME, "emptyDir": {}}));
+    }
+}
+
 /// `object` has been stripped of its helpers, which `annotation` describes. Its container at `position` is main.
 pub fn add(
     object: &mut Value,
@@ -54,14 +66,7 @@ pub fn add(
     let mut main = pod["spec"]["containers"][position].take();
     let sent = files.sent.iter().flat_map(|sent| &sent.paths);
     let layout = Layout::of(&main, sent, &options.fetch, mounting(&main, &pod["spec"], may_guess))?;
-    let mounted_files: Vec<_> = layout.mounted_files().collect();
-    if !mounted_files.is_empty() {
-        list(pod, &["spec", "initContainers"]).insert(0, placeholder_container(&main, mounted_files));
-    }
-    if layout.has_mounts() {
-        layout.mount_in(&mut main);
-        list(pod, &["spec", "volumes"]).push(json!({"name": VOLUME, "emptyDir": {}}));
-    }
+    mount(&layout, &mut main, pod);
     if let Some(name) = &annotation.secret {
         list(&mut main, &["volumeMounts"]).push(json!({"name": SECRET_VOLUME, "mountPath": SECRET_FOLDER}));
         list(pod, &["spec", "volumes"]).push(json!({"name": SECRET_VOLUME, "secret": {"secretName": name}}));

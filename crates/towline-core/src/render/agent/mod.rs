@@ -5,7 +5,12 @@
 
 mod add;
 mod files;
+mod pod;
 mod strip;
+mod warm;
+mod workers;
 
 pub use add::{Delivery, NO_RETRIES, add, awaits_client, check, config_map, config_map_name, runs_once};
 pub use strip::{ARCHITECTURE, AgentAnnotation, setup_script, strip};
+pub use warm::{WarmRun, warm_assignment, warm_layout};
+pub use workers::{Workers, idle_seconds};

@@ -1,5 +1,7 @@
 //! What a job notes of its agent, and how a copy gets rid of that.
 
+use super::pod::GRACE;
+use super::workers;
 use crate::json::{entry, put, remove};
 use crate::marks;
 use crate::object::{containers_in, for_each_container, items, pod_template, template_of};
@@ -11,7 +13,6 @@ use towline_protocol::launch::Launch;
 pub const VOLUME: &str = "towline-agent";
 /// The label of a node's architecture.
 pub const ARCHITECTURE: &str = "kubernetes.io/arch";
-pub const GRACE: &str = "terminationGracePeriodSeconds";
 
 /// What a copy needs to know of a job's agent. The script of `--setup` is only in the command, since it may hold
 /// a variable's value, and the store leaves such commands out.
@@ -66,6 +67,7 @@ fn remove_at(object: &mut Value, pointer: &str, key: &str) {
 /// Takes the agent out of a Job or Pod that has one. What it brought for files goes with the helpers' own.
 pub fn strip(object: &mut Value) {
     let Some(annotation) = AgentAnnotation::on(object) else { return };
+    workers::strip(object);
     for_each_container(object, |container| {
         drop_where(container, "volumeMounts", |mount| mount["name"] == VOLUME);
         if let (Some((_, length)), Some(Value::Array(command))) = (launch_of(container), container.get_mut("command")) {

@@ -92,7 +92,7 @@ impl PodFetch<'_> {
         let mut outputs = Vec::new();
         let mut has_failed = false;
         for wanted in &target.fetches {
-            let staged = agent::fetch(agent, (&pod.meta.name, pod.index), target, wanted, notices).await;
+            let staged = agent::fetch(agent, (&pod.meta.name, pod.index), None, target, wanted, notices).await;
             has_failed |= staged.as_ref().is_err_and(|error| !error.is_missing);
             outputs.push(staged.map_err(|error| error.message));
         }

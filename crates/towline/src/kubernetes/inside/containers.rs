@@ -27,6 +27,20 @@ struct PodContainer {
     api: Arc<Api>,
     pod: PodView,
     name: String,
+    /// The socket of the attempt that it stands for, in a worker.
+    attempt: Option<String>,
+}
+
+/// A worker's container, as that of the attempt with this socket and index.
+pub fn of_attempt(
+    api: &Arc<Api>,
+    mut pod: PodView,
+    socket: String,
+    index: Option<u32>,
+) -> Option<Arc<dyn RunningContainer>> {
+    let name = running_container(&pod)?.name.clone();
+    pod.index = index;
+    Some(Arc::new(PodContainer { api: api.clone(), pod, name, attempt: Some(socket) }))
 }
 
 fn running_container(pod: &PodView) -> Option<&ContainerView> {
@@ -81,7 +95,7 @@ pub async fn running_containers(
     pods.sort_by_key(|pod| (pod.index, Reverse(pod.meta.created)));
     let container = |pod: PodView| {
         let name = running_container(&pod)?.name.clone();
-        Some(Arc::new(PodContainer { api: api.clone(), pod, name }) as Arc<dyn RunningContainer>)
+        Some(Arc::new(PodContainer { api: api.clone(), pod, name, attempt: None }) as Arc<dyn RunningContainer>)
     };
     Ok(pods.into_iter().filter_map(container).collect())
 }
@@ -97,7 +111,10 @@ impl RunningContainer for PodContainer {
     }
 
     fn agent(&self) -> Option<Agent> {
-        self.pod.runs_agent().then(|| agent::of(&self.api, &self.pod))
+        self.pod.runs_agent().then(|| match &self.attempt {
+            Some(socket) => agent::of_attempt(&self.api, &self.pod, socket),
+            None => agent::of(&self.api, &self.pod),
+        })
     }
 
     async fn exec(&self, command: &[String], terminal: Option<TerminalSize>) -> Result<Process> {

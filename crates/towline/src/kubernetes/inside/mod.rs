@@ -4,4 +4,4 @@ mod containers;
 mod plain_exec;
 mod port_forward;
 
-pub use containers::running_containers;
+pub use containers::{of_attempt, running_containers};

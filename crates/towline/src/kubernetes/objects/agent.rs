@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 use towline_core::lifecycle::transfer::{Step, TransferTries};
 use towline_core::marks::AGENT_PATH;
 use towline_core::view::{ApiPod, Ending, Meta, PodView};
-use towline_protocol::launch::RELAY;
+use towline_protocol::launch::{MULTIPLEX, NO_AGENT_CODE, RELAY};
 
+/// The status for an attempt whose worker is still there.
+const GONE: u16 = 410;
 const QUESTIONS_AT_ONCE: usize = 16;
 /// A pod's status lags behind its container, so a failure in the pod is given this long to show there.
 const STATUS_LAG: Duration = Duration::from_millis(300);
@@ -22,12 +24,29 @@ struct PodAgent {
     pod: Meta,
     container: String,
     restarts: u32,
+    /// The relay's arguments.
+    words: Vec<String>,
 }
 
 /// The agent of a pod that has one, in its container's present run.
 pub fn of(api: &Arc<Api>, pod: &PodView) -> Agent {
+    through(api, pod, &[RELAY])
+}
+
+/// The same for a worker, with one connection for all sessions.
+pub fn of_worker(api: &Arc<Api>, pod: &PodView) -> Agent {
+    agent::multiplexed(through(api, pod, &[MULTIPLEX]))
+}
+
+/// The agent of the worker's attempt that has this socket.
+pub fn of_attempt(api: &Arc<Api>, pod: &PodView, socket: &str) -> Agent {
+    through(api, pod, &[RELAY, socket])
+}
+
+fn through(api: &Arc<Api>, pod: &PodView, words: &[&str]) -> Agent {
+    let words = [AGENT_PATH].iter().chain(words).map(|word| (*word).to_owned()).collect();
     let (container, restarts) = pod.agent_container().map(|own| (own.name.clone(), own.restarts)).unwrap_or_default();
-    Arc::new(PodAgent { api: api.clone(), pod: pod.meta.clone(), container, restarts })
+    Arc::new(PodAgent { api: api.clone(), pod: pod.meta.clone(), container, restarts, words })
 }
 
 /// How the commands have ended that only their agents know to be over, by the pod's UID. A pod whose agent does
@@ -48,6 +67,7 @@ pub async fn unseen_endings(api: &Arc<Api>, pods: &[PodView]) -> HashMap<String,
 async fn relayed(mut output: ExecOutput) -> Result<Option<(bytes::Bytes, ExecOutput)>, Failure> {
     match output.read().await? {
         Some(bytes) => Ok(Some((bytes, output))),
+        None if output.ending().0 == i32::from(NO_AGENT_CODE) => Err(Failure::status(GONE, "its command has ended")),
         None if output.ending().1.is_empty() => Ok(None),
         None => Err(Failure::status(400, output.ending().1)),
     }
@@ -68,8 +88,7 @@ impl PodAgent {
     }
 
     async fn open(&self) -> Result<Channel, Failure> {
-        let relay = [AGENT_PATH, RELAY];
-        let (input, output) = exec(&self.api, &self.pod, &self.container, &relay, Streams::StdinAndStderr).await?;
+        let (input, output) = exec(&self.api, &self.pod, &self.container, &self.words, Streams::StdinAndStderr).await?;
         Ok(Channel {
             incoming: stream::try_unfold(output, relayed).fuse().boxed(),
             outgoing: Box::pin(input.outgoing.with(|frames| future::ok((STDIN, frames)))),
@@ -89,6 +108,9 @@ impl Connector for PodAgent {
             if let Some(failure) = last {
                 if failure.code() == Some(403) {
                     return Err(SessionError::Failed(failure));
+                }
+                if failure.code() == Some(GONE) {
+                    return Err(SessionError::Ended);
                 }
                 match tries.failed(&failure, self.look_at_pod().await?, Instant::now()) {
                     Step::RideOut => retry.after(&failure).await,

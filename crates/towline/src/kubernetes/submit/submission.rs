@@ -172,6 +172,7 @@ impl<'a> Submission<'a> {
         let needs = [
             (!options.fetch.is_empty() || context.files.is_streamed(), "exec", "--fetch and a large --send"),
             (has_streams || options.keep_failed.is_some(), "exec", "--stdin, --tty and --keep-failed"),
+            (self.plan.keeps_pods(), "exec", "--warm and --workers"),
             (!options.port.is_empty(), "portforward", "the connections of --port"),
         ];
         for (_, subresource, needers) in needs.into_iter().filter(|(is_needed, ..)| *is_needed) {

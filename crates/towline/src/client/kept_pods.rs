@@ -1,0 +1,71 @@
+//! The calls for warm pods and for the workers of a pool, which the command and the Python package are built on.
+
+use super::container::access;
+use super::handle::JobHandle;
+use super::jobs::Client;
+use crate::agent;
+use crate::connection::WarmPods;
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::WarmPod;
+use crate::process::Process;
+use std::time::Duration;
+use towline_core::status::{State, Verdict};
+use towline_protocol::Request;
+
+/// How long to wait for a worker between two looks at its job.
+const WAIT_FOR_A_WORKER: Duration = Duration::from_secs(10);
+
+impl Client {
+    fn warm(&self) -> Result<&dyn WarmPods> {
+        let refusal = || Error::invalid("a service keeps no warm pods").with_hint("use the cluster directly");
+        self.connection.warm_pods.as_deref().ok_or_else(refusal)
+    }
+
+    /// The caller's warm pods in the namespace, oldest first.
+    #[doc(hidden)]
+    pub async fn warm_pods(&self) -> Result<Vec<WarmPod>> {
+        self.warm()?.warm_pods().await
+    }
+
+    /// Ends one of those, with any run that is in it.
+    #[doc(hidden)]
+    pub async fn stop_warm_pod(&self, pod: &WarmPod) -> Result<()> {
+        self.warm()?.stop_warm_pod(pod).await
+    }
+}
+
+impl JobHandle {
+    /// Whether this handle deals the job's tasks, which stops when it is dropped.
+    #[doc(hidden)]
+    pub fn deals_tasks(&self) -> bool {
+        !self.job.dealers.is_empty()
+    }
+
+    /// Starts a process of the job's command in the worker with this index, once that is there and set up.
+    #[doc(hidden)]
+    pub async fn serve(&self, index: u32) -> Result<Process> {
+        loop {
+            match access(&self.job)?.containers(self.reference(), Some(index), WAIT_FOR_A_WORKER).await {
+                Ok(running) => {
+                    if let Some(agent) = running.first().and_then(|container| container.agent()) {
+                        return Ok(agent::start(agent, Request::Serve));
+                    }
+                    if self.status().await.is_ok_and(|status| status.state.is_final()) {
+                        return Err(Error::new(ErrorKind::NotFound, format!("job {} has ended", self.name())));
+                    }
+                }
+                // The job's follower tells of an outage.
+                Err(error) if error.kind() == ErrorKind::Unreachable => {
+                    tokio::time::sleep(WAIT_FOR_A_WORKER / 10).await
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Has the job end as one that has succeeded, and does not wait for that.
+    #[doc(hidden)]
+    pub async fn finish(&self) -> Result<()> {
+        self.job.connection.control.begin_stop(self.reference(), &Verdict::plain(State::Succeeded)).await
+    }
+}
