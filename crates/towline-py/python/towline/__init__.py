@@ -14,12 +14,15 @@ from ._values import KnownTask, Line, Result, Task, TaskEvent
 
 if TYPE_CHECKING:
     from . import aio as aio
+    from ._pool import Pool
 else:
 
     def __getattr__(name: str) -> object:
-        # Importing asyncio takes longer than all the rest.
+        # Importing asyncio or cloudpickle takes longer than all the rest.
         if name == "aio":
             return import_module(".aio", __name__)
+        if name == "Pool":
+            return import_module("._pool", __name__).Pool
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -35,6 +38,7 @@ __all__ = [
     "Launcher",
     "Line",
     "Options",
+    "Pool",
     "PortForward",
     "Result",
     "Task",
