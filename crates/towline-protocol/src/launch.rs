@@ -146,6 +146,8 @@ mod tests {
             hold: Some(2),
             keep_failed: Some(3),
             grace: Some(0),
+            idle: Some(4),
+            warm_for: text("w"),
         };
         for launch in [launch, Launch::default()] {
             let written = launch.words();

@@ -112,7 +112,7 @@ impl Ledger {
                 }
             }
             Change::Exited(ticket, outcome) => {
-                drop(self.held.entry(ticket).and_modify(|held| held.exit = Some(outcome)))
+                self.held.entry(ticket).and_modify(|held| held.exit = Some(outcome));
             }
             Change::Ended(ticket, task, worker, outcome, sequel) if self.take_task(task, ticket) => {
                 self.end(ticket, Past { task, worker, outcome }, sequel);

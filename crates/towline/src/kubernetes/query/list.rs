@@ -21,9 +21,9 @@ pub async fn list_jobs(cluster: &ClusterClient, options: &ListOptions) -> Result
     let (jobs, _) = cluster.api.list_as(&list("jobs", &options.selector), true, boxed).await?;
     let mut statuses = Vec::with_capacity(jobs.len());
     // The runs in a warm pod are jobs, and the pod is not.
-    let is_a_job = |job: &Box<JobView>| !job.meta.labels.contains_key(marks::WARM);
+    let is_a_job = |job: &JobView| !job.meta.labels.contains_key(marks::WARM);
     let mut open: HashMap<_, _> =
-        jobs.into_iter().filter(is_a_job).map(|job| (job.meta.uid.clone(), (job, Vec::new()))).collect();
+        jobs.into_iter().filter(|job| is_a_job(job)).map(|job| (job.meta.uid.clone(), (job, Vec::new()))).collect();
     let mut warnings = list_warnings(cluster, namespace).await?;
     if !open.is_empty() {
         let take_in = |pod: ApiPod| {
