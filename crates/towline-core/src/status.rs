@@ -223,6 +223,9 @@ pub struct JobStatus {
     /// How far the tasks of an array have got.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskCounts>,
+    /// All the tasks of an array that has ended, as ranges such as `0-99`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub indexes: String,
     /// The tasks of an array that have failed for good, lowest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_indexes: Vec<u32>,

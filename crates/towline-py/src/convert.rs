@@ -25,3 +25,7 @@ pub fn to_json(value: &impl serde::Serialize) -> String {
 pub fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
 }
+
+pub fn from_value<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> Result<T, Error> {
+    serde_json::from_value(value).map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
+}

@@ -1,5 +1,6 @@
 //! A running job's container, streams and ports, for Python.
 
+use crate::fork::ProcessBound;
 use crate::runtime::{PyFuture, spawn};
 use pyo3::prelude::*;
 use std::fs::File;
@@ -30,7 +31,7 @@ pub fn duplicate(py: Python<'_>, (stdin, stdout, stderr): Descriptors) -> PyResu
 pub struct Running {
     #[pyo3(get)]
     code: PyFuture,
-    is_left: watch::Sender<bool>,
+    is_left: ProcessBound<watch::Sender<bool>>,
 }
 
 impl Running {
@@ -46,7 +47,7 @@ impl Running {
                 _ = leaving.wait_for(|is_left| *is_left) => Ok(None),
             }
         })?;
-        Ok(Self { code, is_left })
+        Ok(Self { code, is_left: is_left.into() })
     }
 }
 
@@ -54,21 +55,23 @@ impl Running {
 impl Running {
     /// Hangs up on it, unless it has ended.
     fn close(&self) {
-        self.is_left.send_replace(true);
+        if let Some(is_left) = self.is_left.if_own() {
+            is_left.send_replace(true);
+        }
     }
 }
 
 /// What the calls for one container start from.
 #[pyclass(frozen)]
 pub struct Target {
-    pub job: towline::JobHandle,
+    pub job: ProcessBound<towline::JobHandle>,
     pub index: Option<u32>,
 }
 
 #[pymethods]
 impl Target {
     fn exec(&self, py: Python<'_>, command: Vec<String>, tty: bool, streams: Descriptors) -> PyResult<Running> {
-        let (job, index) = (self.job.clone(), self.index);
+        let (job, index) = (self.job.get()?.clone(), self.index);
         Running::start(py, duplicate(py, streams)?, async move {
             let container = job.container(index).await?;
             if tty { container.exec_in_terminal(command, 80, 24).await } else { container.exec(command).await }
@@ -77,25 +80,25 @@ impl Target {
 
     /// Starts a process of the job's own command in a worker.
     fn serve(&self, py: Python<'_>, streams: Descriptors) -> PyResult<Running> {
-        let (job, index) = (self.job.clone(), self.index.unwrap_or_default());
+        let (job, index) = (self.job.get()?.clone(), self.index.unwrap_or_default());
         Running::start(py, duplicate(py, streams)?, async move { job.serve(index).await })
     }
 
     fn copy_from(&self, py: Python<'_>, path: String, destination: PathBuf) -> PyResult<PyFuture> {
-        let (job, index) = (self.job.clone(), self.index);
+        let (job, index) = (self.job.get()?.clone(), self.index);
         spawn(py, async move { job.container(index).await?.copy_from(&path, destination).await })
     }
 
     fn copy_to(&self, py: Python<'_>, source: PathBuf, path: String) -> PyResult<PyFuture> {
-        let (job, index) = (self.job.clone(), self.index);
+        let (job, index) = (self.job.get()?.clone(), self.index);
         spawn(py, async move { job.container(index).await?.copy_to(source, &path).await })
     }
 
     fn forward_port(&self, py: Python<'_>, local: u16, port: u16) -> PyResult<PyFuture> {
-        let (job, index) = (self.job.clone(), self.index);
+        let (job, index) = (self.job.get()?.clone(), self.index);
         spawn(py, async move {
             let forward = job.forward_port(local, port, index).await?;
-            Ok(PortForward { local_port: forward.local_port(), forward: Mutex::new(Some(forward)) })
+            Ok(PortForward { local_port: forward.local_port(), forward: Mutex::new(Some(forward)).into() })
         })
     }
 }
@@ -104,13 +107,13 @@ impl Target {
 pub struct PortForward {
     #[pyo3(get)]
     local_port: u16,
-    forward: Mutex<Option<towline::PortForward>>,
+    forward: ProcessBound<Mutex<Option<towline::PortForward>>>,
 }
 
 #[pymethods]
 impl PortForward {
     fn close(&self) {
-        if let Ok(mut forward) = self.forward.lock() {
+        if let Some(Ok(mut forward)) = self.forward.if_own().map(Mutex::lock) {
             *forward = None;
         }
     }

@@ -3,11 +3,14 @@
 mod client;
 mod convert;
 mod executor;
+mod fork;
 mod inside;
 mod job;
 mod launcher;
+mod queries;
 mod runtime;
 mod stream;
+mod updates;
 mod wait_options;
 
 use pyo3::prelude::*;
@@ -31,7 +34,8 @@ fn option_shapes() -> HashMap<&'static str, String> {
 mod _native {
     #[pymodule_export]
     use super::{
-        client::Client, executor::Executor, inside::PortForward, inside::Running, inside::Target, job::Job,
-        launcher::Launcher, main, option_shapes, stream::JsonStream, wait_options::WaitOptions,
+        client::Client, executor::Executor, fork::after_fork, fork::before_fork, inside::PortForward, inside::Running,
+        inside::Target, job::Job, launcher::Launcher, main, option_shapes, stream::JsonStream,
+        wait_options::WaitOptions,
     };
 }

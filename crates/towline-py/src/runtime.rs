@@ -2,17 +2,16 @@
 
 use crate::convert::to_exception;
 use futures::FutureExt;
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use std::panic::AssertUnwindSafe;
-use std::sync::LazyLock;
 use tokio::runtime::Runtime;
+use towline::internal::PerProcess;
 use towline::{Error, ErrorKind};
 
 /// A `concurrent.futures.Future`.
 pub type PyFuture = Py<PyAny>;
 
-pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+pub static RUNTIME: PerProcess<Runtime> = PerProcess::new(|| {
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
@@ -20,23 +19,11 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .expect("a process can start two threads")
 });
 
-/// A forked child has none of the runtime's threads, and must not share the store's connections.
-pub fn check_not_forked() -> PyResult<()> {
-    static FIRST_PROCESS_ID: LazyLock<u32> = LazyLock::new(std::process::id);
-    if *FIRST_PROCESS_ID == std::process::id() {
-        return Ok(());
-    }
-    Err(PyRuntimeError::new_err(
-        "towline was used before this process was forked; start it with multiprocessing's spawn or forkserver",
-    ))
-}
-
 /// The work goes on even if Python stops waiting for it, so that nothing is left half done.
 pub fn spawn<T>(py: Python<'_>, work: impl Future<Output = Result<T, Error>> + Send + 'static) -> PyResult<PyFuture>
 where
     T: for<'py> IntoPyObject<'py> + Send + 'static,
 {
-    check_not_forked()?;
     let future = py.import("concurrent.futures")?.call_method0("Future")?;
     future.call_method0("set_running_or_notify_cancel")?;
     let to_complete = future.clone().unbind();

@@ -1,5 +1,6 @@
 //! A stream that Python reads in batches, so that it need not take the GIL for each item.
 
+use crate::fork::ProcessBound;
 use crate::runtime::{PyFuture, RUNTIME, spawn};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
@@ -14,7 +15,9 @@ type Batches = BoxStream<'static, Vec<Result<String, Error>>>;
 
 /// A stream of JSON texts, read in batches. Closing or dropping it stops the following, never the job.
 #[pyclass(frozen, name = "Stream")]
-pub struct JsonStream {
+pub struct JsonStream(ProcessBound<Source>);
+
+struct Source {
     batches: Arc<Mutex<Batches>>,
     is_closed: watch::Sender<bool>,
 }
@@ -22,7 +25,7 @@ pub struct JsonStream {
 impl JsonStream {
     pub fn new(items: impl Stream<Item = Result<String, Error>> + Send + 'static) -> Self {
         let batches = items.fuse().ready_chunks(MAX_BATCH_SIZE).boxed();
-        Self { batches: Arc::new(Mutex::new(batches)), is_closed: watch::Sender::new(false) }
+        Self(Source { batches: Arc::new(Mutex::new(batches)), is_closed: watch::Sender::new(false) }.into())
     }
 }
 
@@ -30,8 +33,9 @@ impl JsonStream {
 impl JsonStream {
     /// The next items; none at the end.
     fn next(&self, py: Python<'_>) -> PyResult<PyFuture> {
-        let batches = self.batches.clone();
-        let is_closed = self.is_closed.subscribe();
+        let source = self.0.get()?;
+        let batches = source.batches.clone();
+        let is_closed = source.is_closed.subscribe();
         spawn(py, async move {
             let mut batches = batches.lock().await;
             next_batch(&mut batches, is_closed).await
@@ -39,8 +43,9 @@ impl JsonStream {
     }
 
     fn close(&self) {
-        self.is_closed.send_replace(true);
-        let batches = self.batches.clone();
+        let Some(source) = self.0.if_own() else { return };
+        source.is_closed.send_replace(true);
+        let batches = source.batches.clone();
         RUNTIME.spawn(async move {
             let mut batches = batches.lock().await;
             *batches = stream::empty().boxed();

@@ -169,14 +169,3 @@ def test_a_launcher_waits_as_a_job_does(ns, tmp_path):
     launcher = towline.Launcher(["sh", "-c"], local=True)
     assert launcher.run(["exit 3"], timeout="5m", check=False, sink=tmp_path / "events").exit_code == 3
     assert "towline.job.failed" in (tmp_path / "events").read_text()
-
-
-def test_a_forked_child_is_told_why_it_cannot_go_on(ns):
-    script = """
-import os, towline
-towline.aio.Launcher(local=True)
-if os.fork() == 0:
-    towline.run(["true"], local=True)
-os.wait()
-"""
-    assert "spawn" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stderr

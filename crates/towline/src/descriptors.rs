@@ -1,7 +1,7 @@
 //! Shares out the process's open files, since each log stream and each journal takes one.
 
+use crate::per_process::PerProcess;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use std::sync::LazyLock;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// More would be hard on the API server, whatever the limit allows.
@@ -19,7 +19,7 @@ pub struct Descriptors {
     journals: Semaphore,
 }
 
-pub static DESCRIPTORS: LazyLock<Descriptors> = LazyLock::new(|| {
+pub static DESCRIPTORS: PerProcess<Descriptors> = PerProcess::new(|| {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.unwrap_or(WANTED);
     let wanted = maximum.unwrap_or(WANTED).min(WANTED);

@@ -1,4 +1,4 @@
-//! The parts of the library that the `towline` command and the service are built from.
+//! The parts of the library that the `towline` command, the service and the Python package are built from.
 //!
 //! They have no stable interface, and change with any release.
 
@@ -9,6 +9,11 @@ pub use crate::wire::*;
 pub use crate::model::LOCAL;
 pub use crate::net::choose_tls_provider;
 pub use crate::remote::{Tokens, enqueue};
+
+// For the Python package.
+pub use crate::per_process::PerProcess;
+pub use crate::plan::NO_FILE;
+pub use crate::store::{ClosedIndexes, close_indexes};
 
 // For the service to plan and start jobs.
 pub use crate::backend::{InspectJobs, StartJobs, Started};

@@ -35,6 +35,7 @@ mod local;
 mod model;
 mod net;
 mod notices;
+mod per_process;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 mod plan;
 mod ports;

@@ -8,7 +8,7 @@ use crate::session::Session;
 use clap::{Args, Subcommand};
 use futures::future::join_all;
 use std::time::Duration;
-use towline::{Client, Error, ErrorKind, WarmPod};
+use towline::{Client, Error, WarmPod};
 use towline_core::syntax::duration;
 
 #[derive(Debug, Args)]
@@ -33,28 +33,18 @@ impl Warm {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let console = &session.console;
         let client = session.client().await?;
-        let pods = client.warm_pods().await?;
+        let pods = match &self.action {
+            Action::List => client.warm_pods().await?,
+            Action::Stop { names } => client.named_warm_pods(names).await?,
+        };
         match self.action {
-            Action::Stop { names } if !names.is_empty() || !pods.is_empty() => {
-                return Ok(stop(&client, console, &choose(pods, &names)?).await);
-            }
+            Action::Stop { .. } if !pods.is_empty() => return Ok(stop(&client, console, &pods).await),
             _ if console.is_structured() => console.print_items(&pods),
             _ if pods.is_empty() => console.info("you have no warm pods in this namespace"),
             _ => console.print(table(&pods)),
         }
         Ok(exit::SUCCESS)
     }
-}
-
-/// The pods with these names, or with none all of them. One name that is wrong stops nothing.
-fn choose(mut pods: Vec<WarmPod>, names: &[String]) -> Result<Vec<WarmPod>, Error> {
-    let is_called = |pod: &WarmPod, name: &String| [&pod.name, &pod.pod].contains(&name);
-    if let Some(name) = names.iter().find(|name| !pods.iter().any(|pod| is_called(pod, name))) {
-        let message = format!("you have no warm pod {} in this namespace", towline_core::quoted(name));
-        return Err(Error::new(ErrorKind::NotFound, message).with_hint("see `towline warm list`"));
-    }
-    pods.retain(|pod| names.is_empty() || names.iter().any(|name| is_called(pod, name)));
-    Ok(pods)
 }
 
 async fn stop(client: &Client, console: &Console, pods: &[WarmPod]) -> i32 {

@@ -64,8 +64,12 @@ impl Dealing {
         self.verdict().write_to(&mut status);
         let ledger = &self.ledger;
         let is_unfinished = |task: &TaskId| ledger.tasks[*task as usize].state == TaskState::Waiting;
-        let unfinished = (0..ledger.tasks.len() as TaskId).filter(is_unfinished).filter_map(|task| self.index_of(task));
-        status.unfinished_indexes = indexes::write(&unfinished.collect::<Vec<_>>());
+        let as_ranges = |tasks: &mut dyn Iterator<Item = TaskId>| {
+            indexes::write(&tasks.filter_map(|task| self.index_of(task)).collect::<Vec<_>>())
+        };
+        let all_tasks = 0..ledger.tasks.len() as TaskId;
+        status.indexes = as_ranges(&mut all_tasks.clone());
+        status.unfinished_indexes = as_ranges(&mut all_tasks.filter(is_unfinished));
         status.tasks = status.tasks.map(|counts| TaskCounts { waiting: 0, ..counts });
         let finished = ledger.last_end.filter(|_| ledger.unfinished() == 0).unwrap_or(now);
         let finished = finished.max(status.started_at.unwrap_or_default());

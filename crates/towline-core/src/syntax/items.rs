@@ -34,8 +34,27 @@ impl Items {
                 Self { names: vec!["TOWLINE_ITEM".into()], rows: lines.map(|line| vec![line.into()]).collect() }
             }
         };
-        let too_long = items.rows.iter().position(|row| row.iter().any(|field| field.len() > LONGEST_FIELD));
-        match (items.rows.len(), too_long) {
+        items.within_limits()
+    }
+
+    /// Checks rows that a program has made, and turns their names into variables as a table's headers are.
+    pub fn checked(self) -> Result<Self, InputError> {
+        check_count(self.names.len(), MOST_COLUMNS, "columns")?;
+        let names = variable_names(&self.names.into())?;
+        if names.iter().any(String::is_empty) {
+            return Err(InputError::new("a variable has no name"));
+        }
+        if let Some(index) = self.rows.iter().position(|row| row.iter().any(|field| field.contains('\0'))) {
+            return Err(InputError::new(format!("task {index} has a NUL character, which no variable can hold")));
+        }
+        let items = Self { names, rows: self.rows };
+        items.check_size()?;
+        items.within_limits()
+    }
+
+    fn within_limits(self) -> Result<Self, InputError> {
+        let too_long = self.rows.iter().position(|row| row.iter().any(|field| field.len() > LONGEST_FIELD));
+        match (self.rows.len(), too_long) {
             (0, _) => Err(InputError::new("there is no task in it")),
             (count, _) if count > MOST_TASKS => {
                 Err(InputError::new(format!("it has more than the limit of {MOST_TASKS} tasks")))
@@ -43,7 +62,7 @@ impl Items {
             (_, Some(index)) => {
                 Err(InputError::new(format!("task {index} has a value longer than the limit of {LONGEST_FIELD} bytes")))
             }
-            _ => Ok(items),
+            _ => Ok(self),
         }
     }
 

@@ -82,9 +82,10 @@ impl Tracker {
         if !has_ended {
             counts.running = tasks.count(TaskState::Running, facts);
             counts.waiting = unfinished.saturating_sub(counts.running);
-        } else if unfinished > 0 {
+        } else if job.completions > 0 {
             let mut remaining = indexed.tasks_at(&format!("0-{}", job.completions - 1));
-            remaining.retain(|index| !tasks.is_finished(*index, facts));
+            status.indexes = indexes::write(&remaining);
+            remaining.retain(|index| unfinished > 0 && !tasks.is_finished(*index, facts));
             status.unfinished_indexes = indexes::write(&remaining);
         }
         status.tasks = Some(counts);

@@ -7,10 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._blocking import Executor, Job, Launcher, find, run, submit
+from ._blocking_client import Client, cancel, delete, fetch, get, logs, rerun
+from ._blocking_client import list as list
 from ._errors import InvalidInput, JobFailed, JobNotFound, TowlineError, WaitTimeout
 from ._inside import Completed, PortForward
 from ._options import JobOptions, Options
-from ._values import KnownTask, Line, Result, Task, TaskEvent
+from ._values import KnownTask, Line, Result, Task, TaskEvent, TaskResult
 
 if TYPE_CHECKING:
     from . import aio as aio
@@ -18,15 +20,17 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        # Importing asyncio or cloudpickle takes longer than all the rest.
-        if name == "aio":
-            return import_module(".aio", __name__)
+        # Importing asyncio or cloudpickle takes longer than all the rest, and a scheduler may not be installed.
+        if name in ("aio", "airflow", "mops", "prefect"):
+            return import_module(f".{name}", __name__)
         if name == "Pool":
             return import_module("._pool", __name__).Pool
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
+# `list` is left out, so that `import *` does not hide Python's own.
 __all__ = [
+    "Client",
     "Completed",
     "Executor",
     "InvalidInput",
@@ -43,9 +47,16 @@ __all__ = [
     "Result",
     "Task",
     "TaskEvent",
+    "TaskResult",
     "TowlineError",
     "WaitTimeout",
+    "cancel",
+    "delete",
+    "fetch",
     "find",
+    "get",
+    "logs",
+    "rerun",
     "run",
     "submit",
 ]

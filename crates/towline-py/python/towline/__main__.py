@@ -4,7 +4,7 @@ import signal
 import sys
 
 from . import _native
-from ._shared import ITSELF
+from ._connections import ITSELF
 
 
 def main() -> None:

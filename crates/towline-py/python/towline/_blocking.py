@@ -1,4 +1,4 @@
-"""The blocking interface."""
+"""Jobs, launchers and executors whose calls block."""
 
 import json
 from collections.abc import Iterator
@@ -8,26 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from ._connections import connect
 from ._inside import Completed, Input, Output, PortForward, open_streams, words_of
-from ._native import Waiting
+from ._keywords import LineOptions, RunOptions, Transform
 from ._options import Command, Duration, JobOptions, Options, to_spec
-from ._shared import (
-    BaseExecutor,
-    BaseJob,
-    BaseLauncher,
-    BaseStream,
-    Progress,
-    Sinks,
-    T,
-    Transform,
-    conclude,
-    find_job,
-    waiting,
-)
+from ._shared import BaseExecutor, BaseJob, BaseLauncher, BaseStream, T
 from ._values import Json, KnownTask, Line, Result, Task, TaskEvent, read_json, read_line, read_task, read_task_event
+from ._waiting import Progress, Sinks, Stream, Wait
 
 
-class _Stream(BaseStream[T]):
+class ItemStream(BaseStream[T]):
     def __iter__(self) -> Self:
         return self
 
@@ -44,7 +34,8 @@ class Job(BaseJob):
 
     def status(self) -> Json:
         """Give its status now, as `towline show -o json` prints it."""
-        return read_json(self._native.status().result())
+        self.last_status = read_json(self._native.status().result())
+        return self.last_status
 
     def wait(
         self,
@@ -53,26 +44,35 @@ class Job(BaseJob):
         progress: Progress | None = None,
         check: bool = True,
         sink: Sinks = (),
+        stream: Stream = False,
     ) -> Result:
         """Wait for its end, and raise `JobFailed` unless it succeeded or `check` is off.
 
-        `progress` gets each new status, and `sink` has URLs for its events.
+        `progress` gets each new status, and `sink` has URLs for its events. `stream=True` prints its output from the
+        first line, as it comes; a function in its place gets each `Line`.
         """
-        return self._wait(waiting(self._native, timeout, sink), progress, check)
+        return self._wait(Wait(self._native, timeout, progress, check, sink, stream))
 
-    def _wait(self, how: Waiting, progress: Progress | None, check: bool, lends_streams: bool = False) -> Result:
-        with closing(_Stream(self._native.wait(how, lends_streams), read_json)) as items:
-            while (result := conclude(next(items), progress, check)) is None:
-                pass
+    def _wait(self, wait: Wait, lends_streams: bool = False) -> Result:
+        with closing(ItemStream(wait.start(self._native, lends_streams), wait.take)) as items:
+            try:
+                while (result := next(items)) is None:
+                    pass
+            finally:
+                self.last_status = wait.status or self.last_status
             return result
 
     def lines(self) -> Iterator[Line]:
         """Give its output, from the first line to the last. A gap is logged as a warning."""
-        return _Stream(self._native.lines(), read_line)
+        return self.logs(follow=True)
+
+    def logs(self, **options: Unpack[LineOptions]) -> Iterator[Line]:
+        """Give its output so far, or with `follow` until it ends. The keywords are the flags of `towline logs`."""
+        return ItemStream(self._native.logs(self._line_query(options)), read_line)
 
     def events(self) -> Iterator[Json]:
         """Give its lifecycle events as CloudEvents, from the first to the last."""
-        return _Stream(self._native.events(), read_json)
+        return ItemStream(self._native.events(), read_json)
 
     def fetch(self, folder: str | Path = ".", *, overwrite: bool = False) -> list[Path]:
         """Wait for its command to end, copy what its `fetch` option names into `folder`, and give the paths."""
@@ -124,13 +124,22 @@ class Job(BaseJob):
         """End it for good, and wait for its pods to go."""
         self._native.cancel().result()
 
+    def delete(self, *, purge: bool = False) -> None:
+        """Remove it with its pods. Its record and output stay in the store, unless `purge` is on."""
+        self._native.delete(purge).result()
+
+    def rerun(self, command: Command = (), /, **options: Unpack[RunOptions]) -> Result:
+        """Run it again as a new job, as `run` would. `failed=True` runs only the tasks that did not succeed."""
+        return run(command, **self._for_rerun(options))
+
 
 class Launcher(BaseLauncher):
     """Starts jobs that share a command prefix and options. A call's own options win."""
 
     def submit(self, command: Command = (), /, *, local: bool | None = None, **options: Unpack[JobOptions]) -> Job:
         """Start a job."""
-        return Job(self._for_call(local).submit(to_spec(command, options)).result())
+        native = self._for_call(local).submit(to_spec(command, options)).result()
+        return Job(native, self._place_of_call(local))
 
     def run(
         self,
@@ -142,12 +151,13 @@ class Launcher(BaseLauncher):
         progress: Progress | None = None,
         check: bool = True,
         sink: Sinks = (),
+        stream: Stream = False,
         **options: Unpack[JobOptions],
     ) -> Result:
         """Start a job and wait for its end, as `submit` and `Job.wait` do. With `stdin`, it gets Python's streams."""
-        how = waiting(self._native, timeout, sink)
+        wait = Wait(self._native, timeout, progress, check, sink, stream)
         job = self.submit(command, local=local, **options)
-        return job._wait(how, progress, check, lends_streams=True)
+        return job._wait(wait, lends_streams=True)
 
     def dry_run(self, command: Command = (), /, *, server: bool = False, **options: Unpack[JobOptions]) -> list[Json]:
         """Give the objects that would be created. With `server`, the cluster checks them too."""
@@ -158,8 +168,8 @@ class Executor(BaseExecutor):
     """Runs tasks for a long-lived scheduler. Iterating gives the events of them all, until it is stopped."""
 
     @cached_property
-    def _events(self) -> _Stream[TaskEvent]:
-        return _Stream(self._native.events, read_task_event)
+    def _events(self) -> ItemStream[TaskEvent]:
+        return ItemStream(self._native.events, read_task_event)
 
     def __iter__(self) -> Iterator[TaskEvent]:
         return self._events
@@ -198,13 +208,15 @@ def run(
     progress: Progress | None = None,
     check: bool = True,
     sink: Sinks = (),
+    stream: Stream = False,
     **options: Unpack[Options],
 ) -> Result:
     """Start a job and wait for its end, as `submit` and `Job.wait` do."""
     launcher = Launcher(command, transform=transform, local=local, **options)
-    return launcher.run(timeout=timeout, progress=progress, check=check, sink=sink)
+    return launcher.run(timeout=timeout, progress=progress, check=check, sink=sink, stream=stream)
 
 
 def find(name: str, /, *, local: bool = False, **options: Unpack[Options]) -> Job:
     """Find a job by its name, in the cluster or else in the store."""
-    return Job(find_job(name, local, options).result())
+    place = {**options, "local": local}
+    return Job(connect(place).job(name).result(), place)

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from . import _native
 from ._errors import InvalidInput
+from ._tasks import Indexes, Items, indexes_text, table_of
 
 Text = str | float | timedelta | os.PathLike[str]
 Many = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
@@ -75,8 +76,8 @@ class JobOptions(TypedDict, total=False):
     on_interrupt: Text | None
     sidecars: Text | None
     create_namespace: bool | None
-    array: Text | None
-    each: Text | None
+    array: Indexes | None
+    each: Items | None
     task_deadline: Text | None
     fail_fast: bool | None
     log_fraction: Text | None
@@ -100,15 +101,20 @@ class JobOptions(TypedDict, total=False):
     failed: bool | None
 
 
-class Options(JobOptions, total=False):
-    """The job options, and where the job goes. `settings` takes any other setting."""
+class Place(TypedDict, total=False):
+    """Where jobs go. `settings` takes any other setting."""
 
     namespace: str | None
     cluster: str | None
     context: str | None
     kubeconfig: str | os.PathLike[str] | None
+    service: str | None
     profile: str | Sequence[str] | None
     settings: Mapping[str, str] | None
+
+
+class Options(JobOptions, Place, total=False):
+    """The job options, and where the job goes."""
 
 
 def to_spec(command: Command, options: Mapping[str, Any]) -> str:
@@ -132,6 +138,10 @@ def duration_text(value: Duration) -> str:
 
 
 def _convert(name: str, value: Any) -> Any:
+    if name == "array":
+        return indexes_text(value)
+    if name == "each":
+        return table_of(value)
     if SHAPES[name] == "Text":
         return duration_text(value) if name in DURATIONS else str(value)
     if SHAPES[name] != "List":

@@ -1,47 +1,23 @@
 """What the blocking and the asyncio classes have in common."""
 
-import functools
 import json
-import logging
 import os
-import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import asdict
-from typing import Any, Generic, TypeVar, Unpack
+from functools import partial
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from . import _native
-from ._errors import JobFailed
-from ._options import Command, Duration, Options, duration_text, to_spec
-from ._values import Json, KnownTask, Result, Task, read_task
+from ._connections import Keywords, PerProcess, check_place, connect, split_place
+from ._keywords import LineOptions, Location, Transform, take_line_query
+from ._native import Job as NativeJob
+from ._native import Launcher as NativeLauncher
+from ._options import Command, Options, to_spec
+from ._values import Json, KnownTask, Task, read_task
 
 T = TypeVar("T")
-Transform = Callable[[Json], Json | None]
-Progress = Callable[[Json], object]
-Sinks = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-
-# -P keeps a folder named towline, in the working directory, from being taken for this package.
-ITSELF = [sys.executable, "-P", "-m", "towline"]
-PLACE = ("namespace", "cluster", "context", "kubeconfig")
-
-
-def _log(is_warning: bool, message: str) -> None:
-    logging.getLogger("towline").log(logging.WARNING if is_warning else logging.INFO, "%s", message)
-
-
-@functools.lru_cache(maxsize=16)
-def _client(settings: tuple[tuple[str, str], ...], profiles: tuple[str, ...], _surroundings: object) -> _native.Client:
-    return _native.Client(dict(settings), list(profiles), [*ITSELF, "supervise"], _log)
-
-
-def take_client(options: dict[str, Any]) -> _native.Client:
-    """Remove the keywords that say where jobs go. Calls that agree on them share connections and watches."""
-    settings = {key: str(value) for key in PLACE if (value := options.pop(key, None)) is not None}
-    settings |= options.pop("settings", None) or {}
-    profiles = options.pop("profile", None) or ()
-    surroundings = (os.getcwd(), frozenset(os.environ.items()))
-    return _client(tuple(settings.items()), (profiles,) if isinstance(profiles, str) else tuple(profiles), surroundings)
 
 
 class BaseStream(Generic[T]):
@@ -52,9 +28,11 @@ class BaseStream(Generic[T]):
         self._read = read
         self._items: deque[str] = deque()
         self._request: Future[list[str]] | None = None
+        self._process_id = os.getpid()
 
     def _more(self) -> Future[list[str]]:
-        if self._request is None:
+        # A forked child would wait for ever for its parent's request, whereas a new one raises.
+        if self._request is None or self._process_id != os.getpid():
             self._request = self._native.next()
         return self._request
 
@@ -70,37 +48,56 @@ class BaseStream(Generic[T]):
         self.close()
 
 
-class BaseJob:
-    """A job. Dropping it leaves the job running. `ports` has the local port for each that `port` has named."""
+def _handle(place: Keywords, reference: str) -> NativeJob:
+    return connect(place).handle(reference)
 
-    def __init__(self, native: _native.Job) -> None:
-        self._native = native
+
+class BaseJob:
+    """A job. Dropping it leaves the job running.
+
+    `ports` has the local port for each that `port` has named. `last_status` is what `list`, `status` or `wait` last
+    gave for it.
+    """
+
+    def __init__(self, native: NativeJob, place: Keywords | None = None, status: Json | None = None) -> None:
+        self._place = place or {}
+        self._reference = native.reference
+        self._natives = PerProcess(native, partial(_handle, self._place, self._reference))
         self.name, self.namespace = native.identity()
         self.ports = native.ports()
+        self.last_status = status
+
+    @property
+    def _native(self) -> NativeJob:
+        return self._natives.get()
+
+    @classmethod
+    def _restore(cls, place: Keywords, reference: str, status: Json | None) -> Self:
+        return cls(_handle(place, reference), place, status)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._place, self._reference, self.last_status)
 
     def __repr__(self) -> str:
-        return f"<towline job {self.namespace}/{self.name}>"
+        state = f", last seen {self.last_status['state']}" if self.last_status else ""
+        return f"<towline job {self.namespace}/{self.name}{state}>"
+
+    def _line_query(self, options: LineOptions) -> str:
+        others = dict(options)
+        query = take_line_query(others)
+        if others:
+            raise TypeError(f"unexpected keyword argument {next(iter(others))!r}")
+        return query
+
+    def _for_rerun(self, options: Mapping[str, Any]) -> Keywords:
+        kind = json.loads(self._reference)["kind"].lower()
+        own_namespace = {"namespace": self.namespace} if self.namespace else {}
+        return rerun_options(f"{kind}/{self.name}", {**self._place, **own_namespace, **options})
 
 
-def waiting(owner: _native.Job | _native.Launcher, timeout: Duration | None, sink: Sinks) -> _native.Waiting:
-    """Check how to wait, and open the sinks."""
-    sinks = [sink] if isinstance(sink, str | os.PathLike) else sink
-    return owner.waiting(None if timeout is None else duration_text(timeout), [os.fspath(one) for one in sinks])
-
-
-def conclude(item: Json, progress: Progress | None, check: bool) -> Result | None:
-    """Pass a status on, or make the result of an outcome."""
-    status = item["status"]
-    if "last_lines" not in item:
-        if progress:
-            progress(status)
-        return None
-    result = Result(
-        status["name"], status["state"], status["exitCode"], status.get("reason"), item["last_lines"], status
-    )
-    if check and result.state != "succeeded":
-        raise JobFailed(result)
-    return result
+def rerun_options(name: str, options: Mapping[str, Any]) -> Keywords:
+    """Give the keywords with which `run` repeats a job. `from_` by itself would stop the job's sidecars."""
+    return {"sidecars": "wait", **options, "from_": name}
 
 
 class BaseLauncher:
@@ -126,20 +123,32 @@ class BaseLauncher:
             changed = transform(manifest) if transform else None
             return json.dumps(manifest if changed is None else changed)
 
-        fixed = dict(options)
-        client = take_client(fixed)
-        self._native = _native.Launcher(
-            client, to_spec(command, fixed), image_from, transform_text if transform else None
-        )
+        def make() -> NativeLauncher:
+            return NativeLauncher(connect(place), spec, image_from, transform_text if transform else None)
+
+        place, fixed = split_place(options)
+        self._place = place
+        spec = to_spec(command, fixed)
+        self._natives = PerProcess(make(), make)
         self.local = local
+
+    @property
+    def _native(self) -> NativeLauncher:
+        return self._natives.get()
 
     def counters(self) -> dict[str, int]:
         """Count its jobs: those `launched`, those not yet seen to end (`unfinished`), and those that `failed`."""
         counts: dict[str, int] = json.loads(self._native.counters())
         return counts
 
-    def _for_call(self, local: bool | None = None) -> _native.Launcher:
-        return self._native.with_local(self.local if local is None else local)
+    def _is_local(self, local: bool | None) -> bool:
+        return self.local if local is None else local
+
+    def _for_call(self, local: bool | None = None) -> NativeLauncher:
+        return self._native.with_local(self._is_local(local))
+
+    def _place_of_call(self, local: bool | None) -> Keywords:
+        return {**self._place, "local": self._is_local(local)}
 
 
 class BaseExecutor:
@@ -166,12 +175,27 @@ class BaseExecutor:
         self._native.forget(task_id)
 
 
-def find_job(name: str, local: bool, options: Options) -> Future[_native.Job]:
-    """Look a job up by its name."""
-    place: dict[str, Any] = dict(options)
-    if local:
-        place["settings"] = {**(place.get("settings") or {}), "local": "true"}
-    client = take_client(place)
-    if place:
-        raise TypeError(f"unexpected keyword argument {next(iter(place))!r}")
-    return client.job(name)
+class BaseClient:
+    """A namespace, a cluster and settings for its calls. A call's own keywords win.
+
+    Making one costs nothing: the settings are read, and the cluster is contacted, when a call needs them.
+    """
+
+    def __init__(self, **location: Unpack[Location]) -> None:
+        check_place(location)
+        self._place: Keywords = dict(location)
+        if kubeconfig := location.get("kubeconfig"):
+            self._place["kubeconfig"] = os.path.abspath(os.path.expanduser(kubeconfig))
+
+    def __repr__(self) -> str:
+        # The other settings may hold a token.
+        shown = (f"{key}={value!r}" for key, value in self._place.items() if key != "settings")
+        return f"towline.Client({', '.join(shown)})"
+
+    def settings(self) -> list[Json]:
+        """Give each setting and where it came from, as `towline config -o json` prints them."""
+        return list(json.loads(connect(self._place).settings))
+
+    def _with(self, options: Mapping[str, Any]) -> Keywords:
+        settings = {**(self._place.get("settings") or {}), **(options.get("settings") or {})}
+        return {**self._place, **options, "settings": settings}

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -10,6 +11,17 @@ Phase = Literal["pending", "running", "succeeded", "failed", "killed", "lost"]
 
 
 @dataclass(frozen=True)
+class TaskResult:
+    """How one task of an array ended, at its last attempt. An `unfinished` one was cut short or never started."""
+
+    index: int
+    state: Literal["succeeded", "failed", "unfinished"]
+    exit_code: int | None
+    reason: str | None
+    message: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
 class Result:
     """How a job ended. `status` is what `towline show -o json` prints."""
 
@@ -18,7 +30,32 @@ class Result:
     exit_code: int
     reason: str | None
     last_lines: list[str]
-    status: Json = field(repr=False)
+    status: Json
+
+    @cached_property
+    def tasks(self) -> list[TaskResult]:
+        """The result of each task of an array, in the order of their indexes."""
+        last = {attempt["index"]: attempt for attempt in self.status["attempts"] if "index" in attempt}
+        failed = set(self.status.get("failedIndexes", ()))
+        unfinished = _indexes_in(self.status.get("unfinishedIndexes", ""))
+
+        def result_of(index: int) -> TaskResult:
+            if index in unfinished:
+                return TaskResult(index, "unfinished", None, None, None)
+            if index not in failed:
+                return TaskResult(index, "succeeded", 0, None, None)
+            attempt = last.get(index, {})
+            return TaskResult(index, "failed", attempt.get("exitCode"), attempt.get("reason"), attempt.get("message"))
+
+        # What the first release stored has no list of all indexes.
+        indexes = _indexes_in(self.status.get("indexes", "")) or {*last, *failed, *unfinished}
+        return [result_of(index) for index in sorted(indexes)]
+
+    def __repr__(self) -> str:
+        parts = [f"{self.state} ({self.reason})" if self.reason else self.state, f"exit code {self.exit_code}"]
+        if counts := self.status.get("tasks"):
+            parts.append(f"{counts['succeeded']} of {self.status['completions']} tasks succeeded")
+        return f"<towline result {self.name}: {', '.join(parts)}>"
 
 
 @dataclass(frozen=True)
@@ -76,8 +113,17 @@ def read_json(item: str) -> Json:
     return value
 
 
+def _indexes_in(ranges: str) -> set[int]:
+    bounds = [part.split("-") for part in ranges.split(",") if part]
+    return {index for ends in bounds for index in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
 def read_line(item: str) -> Line:
-    text, raw, time, pod, container, attempt, index = json.loads(item)
+    return line_of(json.loads(item))
+
+
+def line_of(fields: list[Any]) -> Line:
+    text, raw, time, pod, container, attempt, index = fields
     return Line(
         text, text.encode() if raw is None else bytes(raw), datetime.fromisoformat(time), pod, container, attempt, index
     )

@@ -33,7 +33,9 @@ pub struct JobHandle {
 }
 
 impl JobHandle {
-    pub(crate) fn reference(&self) -> &JobRef {
+    /// What [`Client::handle_of`] makes another handle of.
+    #[doc(hidden)]
+    pub fn reference(&self) -> &JobRef {
         &self.job.reference
     }
 

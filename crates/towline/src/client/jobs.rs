@@ -26,7 +26,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use towline_core::JobSpec;
 use towline_core::render::Lifetime;
-use towline_core::status::JobStatus;
+use towline_core::status::{JobStatus, Notice};
 use towline_core::tracker::JobRef;
 
 /// Starts and finds jobs. Clones share connections and watches.
@@ -230,7 +230,18 @@ impl Client {
 
     /// The handle of a job that [`Self::list`] gave.
     pub fn handle(&self, status: &JobStatus) -> JobHandle {
-        self.found(Found { job: status.into(), is_history: false })
+        self.handle_of(status.into())
+    }
+
+    #[doc(hidden)]
+    pub fn handle_of(&self, job: JobRef) -> JobHandle {
+        self.found(Found { job, is_history: false })
+    }
+
+    /// Gives a notice to the listener of its settings.
+    #[doc(hidden)]
+    pub fn tell(&self, notice: Notice) {
+        self.connection.settings.notices.tell(notice);
     }
 
     /// Lists jobs, oldest first.

@@ -27,6 +27,19 @@ impl Client {
         self.warm()?.warm_pods().await
     }
 
+    /// Those that have these names, or with none all of them. A name that none has is an error.
+    #[doc(hidden)]
+    pub async fn named_warm_pods(&self, names: &[String]) -> Result<Vec<WarmPod>> {
+        let mut pods = self.warm_pods().await?;
+        let is_called = |pod: &WarmPod, name: &String| [&pod.name, &pod.pod].contains(&name);
+        if let Some(name) = names.iter().find(|name| !pods.iter().any(|pod| is_called(pod, name))) {
+            let message = format!("you have no warm pod {} in this namespace", towline_core::quoted(name));
+            return Err(Error::new(ErrorKind::NotFound, message).with_hint("see `towline warm list`"));
+        }
+        pods.retain(|pod| names.is_empty() || names.iter().any(|name| is_called(pod, name)));
+        Ok(pods)
+    }
+
     /// Ends one of those, with any run that is in it.
     #[doc(hidden)]
     pub async fn stop_warm_pod(&self, pod: &WarmPod) -> Result<()> {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
 use towline_core::JobSpec;
+use towline_core::syntax::items::Items;
 
 struct LazyImage {
     find: Arc<dyn Fn() -> Result<String, CallbackError> + Send + Sync>,
@@ -51,6 +52,13 @@ impl Launcher {
     /// Runs the same calls on this machine.
     pub fn local(mut self, local: bool) -> Self {
         self.call_options.local = local;
+        self
+    }
+
+    /// Has these tasks ready for a call whose `each` names no file.
+    #[doc(hidden)]
+    pub fn items(mut self, items: Items) -> Self {
+        self.call_options.items = Some(Arc::new(items));
         self
     }
 

@@ -1,6 +1,6 @@
 //! Reads what travels with a job: the file of `--each`, and the files of `--send`.
 
-use super::Plan;
+use super::{NO_FILE, Plan};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::notices::Notices;
@@ -8,14 +8,19 @@ use crate::store::Store;
 use crate::task::blocking;
 use crate::transfer::{self, FetchTarget, FileList, TransferPlan};
 use std::sync::Arc;
+use towline_core::InputError;
 use towline_core::job_files::{LARGEST_INLINE, TaskTable, Tasks};
 use towline_core::syntax::items::Items;
 use towline_core::syntax::paths::JobPath;
 
 const LARGEST_TABLE: u64 = 16 << 20;
 
-fn read_items(path: &str) -> Result<Items, towline_core::InputError> {
+fn read_items(path: &str, given: Option<Arc<Items>>) -> Result<Items, InputError> {
     let text = match path {
+        NO_FILE => {
+            let missing = || InputError::new("the job's tasks were in no file, so they are needed again");
+            return Arc::unwrap_or_clone(given.ok_or_else(missing)?).checked();
+        }
         "-" => files::read_from(std::io::stdin().lock(), LARGEST_TABLE).map_err(|error| error.within("stdin"))?,
         _ => files::read_text(path.as_ref(), LARGEST_TABLE)?,
     };
@@ -26,7 +31,8 @@ impl Plan {
     /// Reads whatever of it has not been read. The files are packed in the `store`, if there is one.
     pub async fn load_job_files(&mut self, store: Option<&Arc<Store>>, notices: &Notices) -> Result<()> {
         if let Some(path) = self.spec.each.clone().filter(|_| self.items.is_none()) {
-            let read = blocking(move || read_items(&path).map(|items| (TaskTable::of(&items), items))).await;
+            let given = self.call.items.take();
+            let read = blocking(move || read_items(&path, given).map(|items| (TaskTable::of(&items), items))).await;
             let (table, items) = read.map_err(|error| error.within("--each"))?;
             self.context.files.table = Some(table);
             self.items = Some(items.into());

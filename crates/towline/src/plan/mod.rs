@@ -12,12 +12,13 @@ pub use kept_pods::WarmHost;
 pub use rerun::{is_warm_recipe, stored_options};
 
 use crate::error::{CallbackError, Error, Result};
+use crate::per_process::PerProcess;
 use crate::settings::Settings;
 use crate::store::Guesses;
 use crate::task::{blocking, unique_id};
 use crate::transfer::{FileList, InputArchive};
 use serde_json::Value;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use towline_core::job_files::JobFiles;
 use towline_core::manifest::bundle::Bundle;
 use towline_core::manifest::{Document, copy, helm};
@@ -31,12 +32,15 @@ use towline_core::syntax::items::Items;
 use towline_core::syntax::names;
 use towline_core::{JobOptions, JobSpec};
 
-static RUNNER: LazyLock<String> = LazyLock::new(unique_id);
+static RUNNER: PerProcess<String> = PerProcess::new(unique_id);
 
 /// What marks the jobs that this process builds.
 pub fn runner() -> &'static str {
     &RUNNER
 }
+
+/// What `each` is if the tasks are in no file that could be read again.
+pub const NO_FILE: &str = "<list>";
 
 pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync;
 
@@ -45,6 +49,8 @@ pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sy
 pub struct CallOptions {
     pub transform: Option<Arc<Transform>>,
     pub local: bool,
+    /// The tasks of an `each` that is [`NO_FILE`].
+    pub items: Option<Arc<Items>>,
     /// Whether the submitter leaves at once, and so can move no files.
     pub is_detached: bool,
     /// Whether manifests that have no job, or several, are refused.

@@ -1,6 +1,6 @@
 //! Turns a plan into one that repeats an earlier job, for `--from` and `rerun`.
 
-use super::Plan;
+use super::{NO_FILE, Plan};
 use crate::error::{Error, Result};
 use crate::model::JobName;
 use serde_json::{Value, json};
@@ -88,7 +88,8 @@ impl Plan {
         options.command = self.options.argv()?;
         options.prefix = Some(name.to_owned());
         options.send = self.spec.send.iter().zip(self.sent_paths()).map(route).collect();
-        options.each = self.spec.each.as_deref().map(absolute);
+        let repeatable = |path| if matches!(path, "-" | NO_FILE) { NO_FILE.to_owned() } else { absolute(path) };
+        options.each = self.spec.each.as_deref().map(repeatable);
         Ok(self.recipe_of_options(json!(options)))
     }
 

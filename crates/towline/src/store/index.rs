@@ -1,5 +1,6 @@
 //! The connection to the index. One that turns out to be damaged is set aside and rebuilt.
 
+use super::connections::{self, Open, Slot};
 use super::lock::lock_file;
 use super::rebuild::DAMAGED_INDEX;
 use super::{schema, space};
@@ -7,11 +8,11 @@ use crate::files::plain;
 use crate::notices::Notices;
 use sqlx::query::QueryAs;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{FromRow, Sqlite, SqliteConnection};
+use sqlx::{FromRow, Sqlite};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use tokio::sync::Mutex;
+use std::sync::Arc;
 
 /// Where a damaged index stays, until the next one takes its place.
 const REPLACED_INDEX: &str = "index.db.old";
@@ -21,14 +22,8 @@ pub type Query<'q, Row> = QueryAs<'q, Sqlite, Row, SqliteArguments>;
 pub struct Index {
     folder: PathBuf,
     is_writable: bool,
-    open: Mutex<Open>,
+    open: Arc<Slot>,
     notices: Notices,
-}
-
-struct Open {
-    connection: SqliteConnection,
-    /// Tells the file from one that another process has put in its place.
-    inode: Option<u64>,
 }
 
 pub fn describe(error: &sqlx::Error) -> String {
@@ -90,6 +85,18 @@ impl Open {
         Ok(Self { connection, inode: inode_in(folder) })
     }
 
+    async fn repaired(folder: &Path, notices: &Notices) -> sqlx::Result<Self> {
+        let inode = inode_in(folder);
+        match Self::new(folder).await {
+            Err(error) if is_damage(&error) => Self::replacing(folder, inode, &describe(&error), notices).await,
+            opened => opened,
+        }
+    }
+
+    async fn read_only(folder: &Path) -> sqlx::Result<Self> {
+        Ok(Self { connection: schema::open_read_only(&path_in(folder)).await?, inode: None })
+    }
+
     /// Sets the file with this inode aside, unless another process has, and opens its successor.
     async fn replacing(folder: &Path, inode: Option<u64>, cause: &str, notices: &Notices) -> sqlx::Result<Self> {
         let _turn = lock_file(&folder.join("rebuild.lock"), schema::BUSY_TIMEOUT).await?;
@@ -109,18 +116,27 @@ impl Open {
 
 impl Index {
     pub async fn open(folder: &Path, notices: &Notices) -> sqlx::Result<Self> {
-        let inode = inode_in(folder);
-        let open = match Open::new(folder).await {
-            Err(error) if is_damage(&error) => Open::replacing(folder, inode, &describe(&error), notices).await?,
-            opened => opened?,
-        };
+        let _permit = connections::permit().await;
+        let open = connections::register(Open::repaired(folder, notices).await?);
         space::reserve(folder);
-        Ok(Self { folder: folder.to_owned(), is_writable: true, open: Mutex::new(open), notices: notices.clone() })
+        Ok(Self { folder: folder.to_owned(), is_writable: true, open, notices: notices.clone() })
     }
 
     pub async fn open_read_only(folder: &Path, notices: &Notices) -> sqlx::Result<Self> {
-        let open = Open { connection: schema::open_read_only(&path_in(folder)).await?, inode: None };
-        Ok(Self { folder: folder.to_owned(), is_writable: false, open: Mutex::new(open), notices: notices.clone() })
+        let _permit = connections::permit().await;
+        let open = connections::register(Open::read_only(folder).await?);
+        Ok(Self { folder: folder.to_owned(), is_writable: false, open, notices: notices.clone() })
+    }
+
+    /// Opens it again if it was closed, or if another file has taken its place.
+    async fn current<'a>(&self, slot: &'a mut Option<Open>) -> sqlx::Result<&'a mut Open> {
+        let is_replaced = |open: &Open| inode_in(&self.folder).is_some_and(|inode| Some(inode) != open.inode);
+        let open = match slot.take() {
+            Some(open) if !(self.is_writable && is_replaced(&open)) => open,
+            _ if self.is_writable => Box::pin(Open::repaired(&self.folder, &self.notices)).await?,
+            _ => Box::pin(Open::read_only(&self.folder)).await?,
+        };
+        Ok(slot.insert(open))
     }
 
     /// Runs a statement, and once more if it failed for damage or for lack of room that could be made.
@@ -128,10 +144,9 @@ impl Index {
     where
         Row: for<'row> FromRow<'row, SqliteRow> + Send + Unpin,
     {
-        let mut open = self.open.lock().await;
-        if self.is_writable && inode_in(&self.folder).is_some_and(|inode| Some(inode) != open.inode) {
-            *open = Box::pin(Open::new(&self.folder)).await?;
-        }
+        let _permit = connections::permit().await;
+        let mut slot = self.open.lock().await;
+        let open = self.current(&mut slot).await?;
         let error = match query().fetch_all(&mut open.connection).await {
             Err(error) if self.is_writable => error,
             answer => return answer,
@@ -149,7 +164,9 @@ impl Index {
         if !self.is_writable {
             return false;
         }
-        let mut open = self.open.lock().await;
+        let _permit = connections::permit().await;
+        let mut slot = self.open.lock().await;
+        let Ok(open) = self.current(&mut slot).await else { return false };
         match sqlx::query_scalar::<_, String>("PRAGMA integrity_check(1)").fetch_one(&mut open.connection).await {
             Ok(finding) if finding != "ok" => {}
             Err(error) if is_damage(&error) => {}

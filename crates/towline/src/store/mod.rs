@@ -2,6 +2,7 @@
 //!
 //! A journal is the truth about its job. The index finds it by name, and has its latest status.
 
+mod connections;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 pub mod frame;
 mod hints;
@@ -16,6 +17,7 @@ pub mod scan;
 mod schema;
 mod space;
 
+pub use connections::{ClosedIndexes, close_indexes};
 pub use hints::{Guesses, Hints};
 pub use lock::lock_file;
 pub use outbox::PendingEvent;

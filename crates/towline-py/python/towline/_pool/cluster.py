@@ -9,9 +9,10 @@ from typing import Any
 
 from .. import _native
 from .._blocking import Job, Launcher
+from .._connections import PLACE
 from .._errors import JobFailed, JobNotFound, TowlineError
+from .._keywords import Transform
 from .._options import to_spec
-from .._shared import PLACE, Transform
 from .._values import Json
 from .sources import ARGUMENTS
 from .workers import BrokenPool, Streams, with_output
@@ -50,7 +51,7 @@ class ClusterWorkers:
 
     def __init__(self, options: dict[str, Any], transform: Transform | None) -> None:
         self.count: int = options["workers"]
-        place = {key: options.pop(key, None) for key in (*PLACE, "profile", "settings")}
+        place = {key: options.pop(key, None) for key in PLACE}
         launcher = Launcher(transform=transform, **place)._for_call()
         starting = launcher.start_workers(to_spec(["python3", *ARGUMENTS], options))
         try:

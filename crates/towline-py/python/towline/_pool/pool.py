@@ -9,9 +9,10 @@ from concurrent.futures import Executor, Future
 from types import TracebackType
 from typing import Any, ParamSpec, TypeVar, Unpack
 
+from .._connections import PLACE
 from .._errors import InvalidInput
+from .._keywords import Transform
 from .._options import Options, to_spec
-from .._shared import PLACE, Transform
 from .calls import Call, function_key
 from .cluster import ClusterWorkers
 from .dispatcher import Dispatcher, RetryPolicy
@@ -158,6 +159,6 @@ def _check_count(name: str, value: object) -> None:
 
 
 def _local_workers(given: dict[str, Any]) -> LocalWorkers:
-    unused = (*PLACE, "profile", "settings", "workers", "slots", "idle")
+    unused = (*PLACE, "workers", "slots", "idle")
     spec = to_spec((), {name: value for name, value in given.items() if name not in unused})
     return LocalWorkers(given["workers"], given.get("slots"), json.loads(spec))
