@@ -1,63 +1,19 @@
 //! What `--warm` and `--workers` make of a plan, and what they cannot go with.
 
-use super::{CallOptions, Plan};
+use super::Plan;
+use super::kept_options::{has_tasks, obstacle_to_warm};
 use crate::error::{Error, Result};
 use crate::notices::Notices;
 use serde_json::Value;
 use towline_agent::PROGRAMS;
+use towline_core::JobOptions;
 use towline_core::option::{Definition, Property};
 use towline_core::render::agent::{self, WarmRun, Workers};
 use towline_core::spec::select;
-use towline_core::{JobOptions, JobSpec};
 use towline_protocol::work::Assignment;
 
 /// How long the Job of a warm pod outlasts it, so that a run can still learn why the pod ended.
 const HOST_TTL: &str = "60s";
-
-fn has_tasks(spec: &JobSpec) -> bool {
-    spec.array.is_some() || spec.each.is_some()
-}
-
-/// What a run has that a warm pod cannot give it.
-fn obstacle_to_warm(spec: &JobSpec, has_manifests: bool) -> Option<&'static str> {
-    let obstacles = [
-        (has_tasks(spec) || spec.workers.is_some(), "--array, --each or --workers"),
-        (has_manifests, "manifests, or a copy of a job that was not warm"),
-        (spec.pod == Some(true), "--pod"),
-        (spec.keep_entrypoint == Some(true) || spec.command.is_empty(), "the image's entrypoint in place of a COMMAND"),
-    ];
-    obstacles.into_iter().find_map(|(is_there, obstacle)| is_there.then_some(obstacle))
-}
-
-/// The settings' options without those for kept pods that this job cannot have. Only a caller's own are refused.
-pub(super) fn applicable_defaults(defaults: &JobSpec, own: &JobSpec, call: &CallOptions) -> JobSpec {
-    let mut defaults = defaults.clone();
-    let has_manifests = own.from.is_some() || !own.filename.is_empty();
-    let fetches_unattended = call.is_detached && !own.fetch.is_empty();
-    if !call.is_direct || call.is_pool || fetches_unattended || obstacle_to_warm(own, has_manifests).is_some() {
-        defaults.warm = None;
-    }
-    if !call.is_direct || call.is_detached || !has_tasks(own) {
-        defaults.workers = None;
-    }
-    let has_workers = own.workers.or(defaults.workers).is_some();
-    defaults.slots = defaults.slots.filter(|_| has_workers);
-    defaults.idle = defaults.idle.filter(|_| has_workers || own.warm.or(defaults.warm) == Some(true));
-    defaults
-}
-
-/// Gives a pool a task for each worker. A local job needs no kept pods, so it gets only the limit that they set.
-pub(super) fn adapt_to_call(spec: &mut JobSpec, call: &CallOptions) -> Result<Option<u32>> {
-    if call.is_pool {
-        spec.array = Some(format!("0-{}", spec.workers.get_or_insert(1).saturating_sub(1)));
-    }
-    if !call.local {
-        return Ok(None);
-    }
-    let JobOptions { workers, slots, .. } = JobOptions::parse(spec)?;
-    (spec.warm, spec.workers, spec.slots, spec.idle) = (None, None, None, None);
-    Ok(workers.map(|workers| workers * slots.unwrap_or(1)))
-}
 
 /// The pod that a warm run needs.
 pub struct WarmHost {

@@ -1,17 +1,20 @@
 //! A job description with everything read that it takes from this machine.
 
 mod agent;
+mod call;
 mod job_files;
+mod kept_options;
 mod kept_pods;
 mod manifests;
 mod rerun;
 mod variables;
 
 pub use agent::{Guess, program_for};
+pub use call::{CallOptions, NO_FILE, call_back};
 pub use kept_pods::WarmHost;
 pub use rerun::{is_warm_recipe, stored_options};
 
-use crate::error::{CallbackError, Error, Result};
+use crate::error::{Error, Result};
 use crate::per_process::PerProcess;
 use crate::settings::Settings;
 use crate::store::Guesses;
@@ -27,7 +30,6 @@ use towline_core::option::Property;
 use towline_core::redaction::Values;
 use towline_core::render::{Context, Lifetime};
 use towline_core::spec::{overlay, select};
-use towline_core::status::Reason;
 use towline_core::syntax::items::Items;
 use towline_core::syntax::names;
 use towline_core::{JobOptions, JobSpec};
@@ -37,55 +39,6 @@ static RUNNER: PerProcess<String> = PerProcess::new(unique_id);
 /// What marks the jobs that this process builds.
 pub fn runner() -> &'static str {
     &RUNNER
-}
-
-/// What `each` is if the tasks are in no file that could be read again.
-pub const NO_FILE: &str = "<list>";
-
-pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync;
-
-/// How a job is submitted, beyond what its description says.
-#[derive(Clone, Default)]
-pub struct CallOptions {
-    pub transform: Option<Arc<Transform>>,
-    pub local: bool,
-    /// The tasks of an `each` that is [`NO_FILE`].
-    pub items: Option<Arc<Items>>,
-    /// Whether the submitter leaves at once, and so can move no files.
-    pub is_detached: bool,
-    /// Whether manifests that have no job, or several, are refused.
-    pub wants_one_job: bool,
-    /// Whether the caller has the backend's credentials itself, and so can reach an agent.
-    pub is_direct: bool,
-    /// Whether it follows the job, and submits it again if that fails for a wrong guess about its agent.
-    pub can_restart: bool,
-    /// Whether it shows a terminal's output as it is, and not line by line.
-    pub shows_terminal: bool,
-    /// Whether its workers run processes that the caller starts, and are dealt no tasks.
-    pub is_pool: bool,
-    /// Once notified, the submission gives up unless it may have created something.
-    pub interrupt: Arc<tokio::sync::Notify>,
-}
-
-impl CallOptions {
-    /// Awaits a step that creates nothing, and so may be left at any time.
-    pub async fn unless_interrupted<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
-            result = step => result,
-            () = self.interrupt.notified() => {
-                Err(Error::refused(Reason::Cancelled, "the job was not created, since the command was interrupted"))
-            }
-        }
-    }
-}
-
-/// Runs a caller's callback where it may block.
-pub async fn call_back<T: Send + 'static>(
-    name: &str,
-    callback: impl FnOnce() -> Result<T, CallbackError> + Send + 'static,
-) -> Result<T> {
-    let answer = tokio::task::spawn_blocking(callback).await.unwrap_or_else(|panic| Err(panic.into()));
-    answer.map_err(|error| Error::invalid(format!("the {name} failed: {error}")))
 }
 
 #[derive(Clone)]
@@ -150,8 +103,8 @@ impl Plan {
         let lower = if is_built { &settings.job_defaults } else { &settings.chosen_options };
         // Each layer is read by itself, so that a caller's env file wins over a default's value.
         let variables = [variables::read_variables(lower)?, variables::read_variables(&spec)?].concat();
-        let mut spec = overlay(kept_pods::applicable_defaults(lower, &spec, &call), spec);
-        let local_slots = kept_pods::adapt_to_call(&mut spec, &call)?;
+        let mut spec = overlay(kept_options::applicable_defaults(lower, &spec, &call), spec);
+        let local_slots = kept_options::adapt_to_call(&mut spec, &call)?;
         let defaults = select(&settings.job_defaults, |option| option.has(Property::AlwaysDefaulted));
         // These two only complete what the caller names: an image, and something to fetch.
         spec.registry = spec.registry.or(defaults.registry.clone());
