@@ -1,5 +1,6 @@
 """The facts of the Python package, which griffe reads from its source."""
 
+import builtins
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -69,7 +70,8 @@ def unaliased(annotation: str | griffe.Expr | None) -> str | griffe.Expr | None:
     """What a type alias of the package stands for, so that private names stay out of the record."""
     if isinstance(annotation, griffe.ExprName) and annotation.canonical_path.startswith("towline."):
         scope = annotation.parent
-        if isinstance(scope, griffe.Object):
+        # griffe looks for a name in the enclosing package too, and would take `list` for `towline.list`.
+        if isinstance(scope, griffe.Object) and not hasattr(builtins, annotation.name):
             target = scope.modules_collection[annotation.canonical_path]
             if target.is_attribute:
                 return unaliased(target.value)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypedDict
 
@@ -76,8 +76,8 @@ class JobOptions(TypedDict, total=False):
     on_interrupt: Text | None
     sidecars: Text | None
     create_namespace: bool | None
-    array: Indexes | None
-    each: Items | None
+    array: Text | Indexes | None
+    each: Text | Items | None
     task_deadline: Text | None
     fail_fast: bool | None
     log_fraction: Text | None
@@ -138,9 +138,10 @@ def duration_text(value: Duration) -> str:
 
 
 def _convert(name: str, value: Any) -> Any:
-    if name == "array":
+    is_collection = isinstance(value, Iterable) and not isinstance(value, str)
+    if name == "array" and is_collection:
         return indexes_text(value)
-    if name == "each":
+    if name == "each" and is_collection:
         return table_of(value)
     if SHAPES[name] == "Text":
         return duration_text(value) if name in DURATIONS else str(value)

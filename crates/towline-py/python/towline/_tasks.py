@@ -9,8 +9,8 @@ from typing import Any
 
 from ._errors import InvalidInput
 
-Indexes = str | int | Iterable[int]
-Items = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Iterable[str | float | os.PathLike[str]]
+Indexes = Iterable[int]
+Items = Iterable[Mapping[str, Any]] | Iterable[str | float | os.PathLike[str]]
 
 # One more than the library takes, so that it refuses an endless input.
 MOST_ITEMS = 100_001
@@ -18,8 +18,6 @@ MOST_ITEMS = 100_001
 
 def indexes_text(indexes: Indexes) -> str:
     """Write indexes as `--array` takes them."""
-    if not isinstance(indexes, Iterable) or isinstance(indexes, str):
-        return str(indexes)
     numbers = sorted({operator.index(index) for index in islice(indexes, MOST_ITEMS)})
     if not numbers:
         raise InvalidInput("array has no index")
@@ -29,10 +27,8 @@ def indexes_text(indexes: Indexes) -> str:
     return f"{numbers[0]}-{numbers[-1]}" if is_unbroken else ",".join(map(str, numbers))
 
 
-def table_of(items: Items) -> str | dict[str, Any]:
-    """Give a file's path as it is, and make a table of any other items."""
-    if isinstance(items, str | os.PathLike):
-        return os.fspath(items)
+def table_of(items: Items) -> dict[str, Any]:
+    """Make a row of each item."""
     # Iterating over these would give their keys, and so run the wrong tasks.
     if isinstance(items, Mapping | bytes) or hasattr(items, "columns"):
         raise TypeError('each takes a list of dicts or of strings; for a data frame, pass frame.to_dict("records")')
