@@ -184,16 +184,21 @@ def main() -> None:
         try:
             wait_until(lambda: kubectl("get", "serviceaccounts", "-o", "name"))
             for name, start in list(CONTENDERS.items()) * ROUNDS:
-                with start() as contender:
-                    trip, rate = measure(contender)
+                try:
+                    with start() as contender:
+                        trip, rate = measure(contender)
+                except ConnectionAbortedError as error:
+                    # Ray's server does not always accept a client, which need not cost the others' figures.
+                    print(f"{name} did not start: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+                    continue
                 print(f"{name}: {trip:.2f} ms, {rate:,.0f} a second", file=sys.stderr)
                 trips[name].append(trip)
                 rates[name].append(rate)
         finally:
             kubectl("delete", "namespace", namespace, "--wait=false")
-    print(f"| two processes of | one call, in ms | {CALLS:,} calls, a second |\n|---|---|---|")
-    for name in CONTENDERS:
-        print(f"| {name} | {summary(trips[name], 2)} | {summary(rates[name], 0)} |")
+    print(f"| two processes of | one call, in ms | {CALLS:,} calls, a second | rounds |\n|---|---|---|---|")
+    for name in trips:
+        print(f"| {name} | {summary(trips[name], 2)} | {summary(rates[name], 0)} | {len(trips[name])} |")
 
 
 if __name__ == "__main__":
