@@ -134,6 +134,8 @@ def test_mistakes_in_a_query_are_named(missing_ns):
         client.logs("any", tail=-1)
     with pytest.raises(TypeError, match="'selctor'"):
         client.list(selctor="a=b")
+    with pytest.raises(TypeError, match="'tial'"):
+        client.submit(["true"]).logs(tial=1)
     with pytest.raises(TypeError, match="'image'"):
         towline.Client(image="busybox")
 

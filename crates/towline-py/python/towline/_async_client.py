@@ -28,8 +28,7 @@ class Client(BaseClient):
 
     async def apply(self, **options: Unpack[Options]) -> builtins.list[Job]:
         """Start all the jobs of the manifests that `filename` names, after the objects that come with them."""
-        given = self._with(options)
-        place, spec = split_place(given)
+        place, spec = split_place(self._with(options))
         place["local"] = spec.pop("local", False)
         natives = await wrap_future(connect(place).apply(to_spec((), spec)))
         return [Job(native, place) for native in natives]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from . import _native
+from ._keywords import Location, check_keywords
 from ._options import Place
 
 T = TypeVar("T")
@@ -49,16 +50,9 @@ def split_place(options: Mapping[str, Any]) -> tuple[Keywords, Keywords]:
     return place, {key: value for key, value in options.items() if key not in PLACE}
 
 
-def check_place(place: Mapping[str, Any]) -> None:
-    """Refuse any keyword that does not say where jobs are."""
-    for key in place:
-        if key not in (*PLACE, "local"):
-            raise TypeError(f"unexpected keyword argument {key!r}")
-
-
 def connect(place: Mapping[str, Any]) -> _native.Client:
     """Give the client for these keywords. Calls that agree on them share connections and watches."""
-    check_place(place)
+    check_keywords(place, Location)
     given = {key: value for key, value in place.items() if value is not None}
     profiles = given.pop("profile", ())
     further = given.pop("settings", {})

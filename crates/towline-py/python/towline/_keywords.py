@@ -61,6 +61,13 @@ class LogOptions(LineOptions, Location, total=False):
     """Which lines to give, and where their job is."""
 
 
+def check_keywords(given: Iterable[str], known: type) -> None:
+    """Refuse any keyword that the typed dict `known` does not have."""
+    for keyword in given:
+        if keyword not in known.__annotations__:
+            raise TypeError(f"unexpected keyword argument {keyword!r}")
+
+
 def take_list_query(options: dict[str, Any]) -> str:
     """Remove the keywords that choose jobs, and write them for the Rust library."""
     selector, states = options.pop("selector", ""), options.pop("state", ())

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, Generic, Self, TypeVar, Unpack
 
 from . import _native
-from ._connections import Keywords, PerProcess, check_place, connect, split_place
-from ._keywords import LineOptions, Location, Transform, take_line_query
+from ._connections import Keywords, PerProcess, connect, split_place
+from ._keywords import LineOptions, Location, Transform, check_keywords, take_line_query
 from ._native import Job as NativeJob
 from ._native import Launcher as NativeLauncher
 from ._options import Command, Options, to_spec
@@ -83,11 +83,8 @@ class BaseJob:
         return f"<towline job {self.namespace}/{self.name}{state}>"
 
     def _line_query(self, options: LineOptions) -> str:
-        others = dict(options)
-        query = take_line_query(others)
-        if others:
-            raise TypeError(f"unexpected keyword argument {next(iter(others))!r}")
-        return query
+        check_keywords(options, LineOptions)
+        return take_line_query(dict(options))
 
     def _for_rerun(self, options: Mapping[str, Any]) -> Keywords:
         kind = json.loads(self._reference)["kind"].lower()
@@ -182,7 +179,7 @@ class BaseClient:
     """
 
     def __init__(self, **location: Unpack[Location]) -> None:
-        check_place(location)
+        check_keywords(location, Location)
         self._place: Keywords = dict(location)
         if kubeconfig := location.get("kubeconfig"):
             self._place["kubeconfig"] = os.path.abspath(os.path.expanduser(kubeconfig))
