@@ -3,9 +3,10 @@
 use crate::syntax::indexes::Array;
 use crate::syntax::items::Items;
 use crate::syntax::paths::{Fetch, JobPath};
+use crate::task_rows::TaskRow;
 use crate::{InputError, JobOptions};
 use serde::{Deserialize, Serialize};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 
 /// The most that goes in a Secret. In base64 it stays under the 1 MiB that a request may be.
@@ -16,6 +17,8 @@ pub const PART_SIZE: u64 = 16 << 20;
 pub const FILES_KEY: &str = "files.tar.gz";
 /// The key of the table in the Secret.
 pub const TASKS_KEY: &str = "tasks.gz";
+/// More than any file of `--each` comes to. A manifest may bring a table of its own making.
+const LARGEST_UNPACKED_TABLE: u64 = 160 << 20;
 
 /// What `--send` packed: a gzipped tar with `rel/PATH` and `abs/PATH`.
 #[derive(Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -58,6 +61,47 @@ impl TaskTable {
         let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&packed));
         Self { rows: items.rows.len() as u32, digest, packed: Some(packed.into()) }
     }
+
+    /// The reverse of [`Self::of`].
+    pub fn unpack(packed: &[u8]) -> Items {
+        let mut items = Items::default();
+        for line in lines_of(packed) {
+            let values;
+            (items.names, values) = columns_and_values(&line);
+            items.rows.push(values);
+        }
+        items
+    }
+
+    /// Gives tasks, which are sorted, their values from a packed table, and returns the names of its columns.
+    pub fn fill_in(packed: &[u8], tasks: &mut [TaskRow]) -> Vec<String> {
+        let mut tasks = tasks.iter_mut().peekable();
+        let mut columns = Vec::new();
+        for (line, index) in lines_of(packed).zip(0..) {
+            let task = tasks.next_if(|task| task.index == index);
+            if task.is_some() || index == 0 {
+                let values;
+                (columns, values) = columns_and_values(&line);
+                if let Some(task) = task {
+                    task.values = values;
+                }
+            }
+            if tasks.peek().is_none() {
+                break;
+            }
+        }
+        columns
+    }
+}
+
+/// The lines of a packed table, as far as it can be read.
+fn lines_of(packed: &[u8]) -> impl Iterator<Item = String> {
+    let text = BufReader::new(flate2::read::GzDecoder::new(packed).take(LARGEST_UNPACKED_TABLE));
+    text.lines().map_while(Result::ok)
+}
+
+fn columns_and_values(line: &str) -> (Vec<String>, Vec<String>) {
+    towline_protocol::tasks::read_row(line).unwrap_or_default().into_iter().unzip()
 }
 
 /// All that has been read for a job, beyond its options.

@@ -24,6 +24,7 @@ pub mod render;
 pub mod spec;
 pub mod status;
 pub mod syntax;
+pub mod task_rows;
 pub mod tracker;
 pub mod view;
 

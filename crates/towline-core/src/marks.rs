@@ -18,6 +18,8 @@ pub const CONTAINERS: &str = "towline.dev/containers";
 pub const SECRET_PREFIX: &str = "towline-env";
 /// Annotation: the caller's own related resources, so that every observer's events have them.
 pub const RELATED: &str = "towline.dev/related";
+/// Annotation: the job's own command, unless that repeats a variable's value.
+pub const COMMAND: &str = "towline.dev/command";
 /// Annotation: what travels with the job, for `fetch` and `rerun`.
 pub const FILES: &str = "towline.dev/cargo";
 /// Annotation on pods: an array's own indexes, where they are not Kubernetes' 0, 1, 2 and so on.
@@ -53,5 +55,10 @@ pub const WORKERS: &str = "towline.dev/workers";
 pub const WARM: &str = "towline.dev/warm";
 /// Label on the same: a digest of who may reuse it.
 pub const OWNER: &str = "towline.dev/owner";
+/// Labels that tie a pod to its Job.
+pub const CONTROLLER_LABELS: [&str; 4] =
+    ["batch.kubernetes.io/controller-uid", "controller-uid", "batch.kubernetes.io/job-name", "job-name"];
+/// The start of the name of the agent's ConfigMap.
+pub const AGENT_PREFIX: &str = "towline-agent";
 /// Where the agent is in a container.
 pub const AGENT_PATH: &str = "/.towline-agent/towline-agent";

@@ -47,8 +47,8 @@ pub enum Property {
     Path,
     /// Only the agent in the pod can carry it out.
     NeedsAgent,
-    /// It takes the caller's own way into the pod, so a service refuses it.
-    DirectOnly,
+    /// It has a say in how the agent is added, which a service does only when it creates the job.
+    ShapesAgent,
     /// It concerns one run, and not the warm pod that the run is in.
     PerRun,
     /// Its value is never shown.

@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 const SHORTEST: usize = 4;
 /// A longer value is known by its start, which bounds the time for finding it.
 const LONGEST_PATTERN: usize = 128;
+/// Each status has the command, and a list has thousands of those.
+const LONGEST_COMMAND: usize = 4096;
 
 /// Values that may be secret.
 #[derive(Default)]
@@ -43,6 +45,24 @@ impl Values {
             patterns[..after].last().is_some_and(|pattern| rest.starts_with(pattern))
         };
         (0..text.len()).any(|start| starts_with_pattern(&text.as_bytes()[start..]))
+    }
+
+    /// What a status may say of a command: nothing if it repeats a value, and of a long one only its start.
+    pub fn shown_command(&self, command: Vec<String>) -> Vec<String> {
+        if command.iter().any(|word| self.occur_in(word)) {
+            return Vec::new();
+        }
+        let mut shown = Vec::new();
+        let mut room = LONGEST_COMMAND;
+        for word in command {
+            let Some(left) = room.checked_sub(word.len() + 1) else {
+                shown.push(format!("{}…", &word[..word.floor_char_boundary(room)]));
+                break;
+            };
+            room = left;
+            shown.push(word);
+        }
+        shown
     }
 
     fn sorted_patterns(&self) -> Vec<Box<[u8]>> {
@@ -104,6 +124,15 @@ mod tests {
             found += usize::from(expected);
         }
         assert!((200..1800).contains(&found), "{found}");
+    }
+
+    #[test]
+    fn a_command_is_shown_unless_it_repeats_a_value_and_a_long_one_is_cut() {
+        let shown =
+            |words: &[&str]| values(&["hunter2"]).shown_command(words.iter().map(|&word| word.into()).collect());
+        assert_eq!(shown(&["login", "ana"]), ["login", "ana"]);
+        assert_eq!(shown(&["login", "ana:hunter2"]), [""; 0]);
+        assert_eq!(shown(&["sh", &"é".repeat(5000), "more"]), ["sh".to_owned(), "é".repeat(2046) + "…"]);
     }
 
     #[test]

@@ -28,23 +28,23 @@ job_options! {
             "", "Run COMMAND as one `/bin/sh -c` string";
         workdir: Text, User, [Local],
             "PATH", "The folder that COMMAND starts in";
-        setup: Text(String = values::script), User, [Local, Repeated, NeedsAgent, DirectOnly, PerRun],
+        setup: Text(String = values::script), User, [Local, Repeated, NeedsAgent, ShapesAgent, PerRun],
             "SCRIPT", "Run this with `/bin/sh -c` in each pod, after the files have arrived and before COMMAND";
         pod: Switch, User, [],
             "", "Create a bare Pod, with no Job";
-        container: Text(String = values::short_name), Call, [Local, Repeated],
+        container: Text(String = values::short_name), Call, [Local, Repeated, ShapesAgent],
             "NAME", "The name of the main container";
     }
     "Terminal" {
-        stdin: Switch, Call, [Local, NeedsAgent, DirectOnly, PerRun],
+        stdin: Switch, Call, [Local, NeedsAgent, ShapesAgent, PerRun],
             "", "Connect stdin, stdout and stderr directly, byte for byte";
-        tty: Switch, Call, [Local, NeedsAgent, DirectOnly, PerRun],
+        tty: Switch, Call, [Local, NeedsAgent, ShapesAgent, PerRun],
             "", "Give COMMAND a terminal";
-        port: List(Port = Port::parse), Call, [Local, DirectOnly, PerRun],
+        port: List(Port = Port::parse), Call, [Local, PerRun],
             "[LOCAL:]PORT", "Forward a port of the job to loopback, while attached";
-        keep_failed: Text(u64 = values::positive_seconds), Project, [Local, Repeated, NeedsAgent, DirectOnly, PerRun],
+        keep_failed: Text(u64 = values::positive_seconds), Project, [Local, Repeated, NeedsAgent, ShapesAgent, PerRun],
             "DURATION", "Keep the container for this long after a failure, for `exec` and `cp`";
-        agent: Text(AgentMode = AgentMode::parse), User, [Local, Repeated],
+        agent: Text(AgentMode = AgentMode::parse), User, [Local, Repeated, ShapesAgent],
             "MODE", "Whether COMMAND runs under Towline's agent: auto (the default), on or off";
     }
     "Name" {
@@ -152,23 +152,23 @@ job_options! {
             "SHARE", "Follow only this share of the pods, such as 0.1, and the last lines of those that fail";
     }
     "Kept pods" {
-        warm: Switch, Project, [Local, NeedsAgent, DirectOnly],
+        warm: Switch, Project, [Local, NeedsAgent, ShapesAgent],
             "", "Run in a pod that is kept for the next run";
-        workers: Count(u32 = values::workers), Project, [Local, NeedsAgent, DirectOnly],
+        workers: Count(u32 = values::workers), Project, [Local, NeedsAgent, ShapesAgent],
             "N", "Let the tasks of --array or --each share this many pods";
-        slots: Count(u32 = values::slots), Project, [Local, DirectOnly],
+        slots: Count(u32 = values::slots), Project, [Local, ShapesAgent],
             "N", "How many tasks a worker runs at once (default: its CPU request in whole cores, or 1)";
-        idle: Text(u64 = values::positive_seconds), User, [Local, DirectOnly],
+        idle: Text(u64 = values::positive_seconds), User, [Local, ShapesAgent],
             "DURATION", "How long a warm pod or a worker waits for work before it ends itself (default 10m)";
     }
     "Files" {
         send: List, Call, [Local, ReadByCaller, PerRun],
             "PATH[:DEST]", "Put a file or folder in the job before its command starts";
-        fetch: List(Fetch = Fetch::parse), Call, [Local, Repeated, PerRun],
+        fetch: List(Fetch = Fetch::parse), Call, [Local, Repeated, ShapesAgent, PerRun],
             "PATH[:DEST]", "Bring a file or folder back when the command ends";
-        hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob, PerRun],
+        hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob, ShapesAgent, PerRun],
             "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
-        sync: Text(u64 = values::positive_seconds), Call, [Local, Repeated, NeedsAgent, DirectOnly, PerRun],
+        sync: Text(u64 = values::positive_seconds), Call, [Local, Repeated, NeedsAgent, ShapesAgent, PerRun],
             "DURATION", "Copy what has changed under --fetch this often, while attached";
         force: Switch, Call, [Local, PerRun],
             "", "Let --fetch overwrite files; let --from run beside an active run that its CronJob forbids";
@@ -236,11 +236,10 @@ impl JobOptions {
         self.name.is_some() || self.key.is_some()
     }
 
-    /// The flags in effect that have this property. `--agent on` has both of those that concern the agent.
-    pub fn flags_with(&self, property: Property) -> Vec<String> {
-        let is_about_agent = matches!(property, Property::NeedsAgent | Property::DirectOnly);
-        let demand = (is_about_agent && self.agent == Some(AgentMode::On)).then(|| "--agent on".to_owned());
-        let options = self.in_effect.iter().filter(|option| option.has(property));
+    /// The flags in effect that need the agent.
+    pub fn flags_that_need_agent(&self) -> Vec<String> {
+        let demand = (self.agent == Some(AgentMode::On)).then(|| "--agent on".to_owned());
+        let options = self.in_effect.iter().filter(|option| option.has(Property::NeedsAgent));
         options.map(|option| format!("--{}", option.key())).chain(demand).collect()
     }
 

@@ -236,6 +236,9 @@ pub struct JobStatus {
     pub labels: BTreeMap<String, String>,
     /// Its images, sorted and unique.
     pub images: Vec<String>,
+    /// Its program and arguments. It is empty if the image's entrypoint runs, or if it repeats a variable's value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
     /// Each state that it has been in.
     pub history: Vec<Transition>,
     /// Each of its pods, oldest first. In the updates of a job that has not ended, only the latest 100.
@@ -304,6 +307,9 @@ pub struct Attempt {
     /// The same in a plain sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The time from its start to its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration_seconds: Option<f64>,
     /// What it used, once it has ended under the agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
@@ -429,6 +435,20 @@ pub struct Report {
     pub status: JobStatus,
     /// Set while the job will not end by itself.
     pub standstill: Option<Standstill>,
+    /// While tasks are dealt to workers, the positions of those that have no outcome yet, as ranges.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open_tasks: Option<String>,
+}
+
+impl From<JobStatus> for Report {
+    fn from(status: JobStatus) -> Self {
+        Self { status, ..Self::default() }
+    }
+}
+
+/// The seconds between two times, to the millisecond.
+pub(crate) fn seconds_between(start: Timestamp, end: Timestamp) -> f64 {
+    end.duration_since(start).as_millis().max(0) as f64 / 1000.0
 }
 
 /// Something that Towline has to say about following a job.

@@ -138,6 +138,19 @@ pub struct WorkerState {
     pub idle: u64,
     /// How many of those are left.
     pub idle_left: u64,
+    /// The attempts whose commands run, in the answer to [`crate::Request::Status`] alone.
+    pub running: Vec<HeldAttempt>,
+}
+
+/// An attempt whose own agent can be reached.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeldAttempt {
+    /// Its job's UID.
+    pub job: String,
+    /// Its ticket.
+    pub ticket: Ticket,
+    /// Its task, in an array.
+    pub index: Option<u32>,
 }
 
 /// Where a session's events start, and how far they went when it began.

@@ -29,21 +29,22 @@ pub struct Connection {
     pub follow: Arc<dyn FollowJobs>,
     pub control: Arc<dyn ControlJobs>,
     pub files: Arc<dyn TransferFiles>,
+    pub containers: Arc<dyn EnterJobs>,
+    pub warm_pods: Arc<dyn WarmPods>,
     pub admin: Arc<dyn Administer>,
     /// These take a cluster's credentials, which the caller of a service does not have.
     pub log_sources: Option<Arc<dyn LogSources>>,
     pub raw_objects: Option<Arc<dyn RawObjects>>,
     pub idle_jobs: Option<Arc<dyn IdleJobs>>,
     pub held_jobs: Option<Arc<dyn HeldJobs>>,
-    pub containers: Option<Arc<dyn EnterJobs>>,
-    pub warm_pods: Option<Arc<dyn WarmPods>>,
 }
 
 impl Connection {
     /// A connection that has none of the optional parts.
     pub fn new<T>(settings: Settings, store: Arc<Store>, jobs: Arc<T>) -> Self
     where
-        T: SubmitJobs + QueryJobs + FollowJobs + ControlJobs + TransferFiles + Administer + 'static,
+        T: SubmitJobs + QueryJobs + FollowJobs + ControlJobs + TransferFiles,
+        T: EnterJobs + WarmPods + Administer + 'static,
     {
         Self {
             settings,
@@ -53,13 +54,13 @@ impl Connection {
             follow: jobs.clone(),
             control: jobs.clone(),
             files: jobs.clone(),
+            containers: jobs.clone(),
+            warm_pods: jobs.clone(),
             admin: jobs,
             log_sources: None,
             raw_objects: None,
             idle_jobs: None,
             held_jobs: None,
-            containers: None,
-            warm_pods: None,
         }
     }
 }

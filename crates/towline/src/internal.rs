@@ -6,6 +6,7 @@
 pub use crate::wire::*;
 
 // For the command.
+pub use crate::container::START_SHELL;
 pub use crate::model::LOCAL;
 pub use crate::net::choose_tls_provider;
 pub use crate::remote::{Tokens, enqueue};
@@ -16,12 +17,25 @@ pub use crate::plan::NO_FILE;
 pub use crate::store::{ClosedIndexes, close_indexes};
 
 // For the service to plan and start jobs.
-pub use crate::backend::{InspectJobs, StartJobs, Started};
+pub use crate::backend::{InspectJobs, ObserveJobs, StartJobs, Started, StopJobs};
 pub use crate::direct::{Direct, connection as direct_connection};
-pub use crate::kubernetes::Kubernetes;
+pub use crate::kubernetes::{Kubernetes, may_be_about_agent};
 pub use crate::model::JobName;
-pub use crate::plan::{CallOptions, Plan, hide_secrets, runner};
+pub use crate::plan::{AgentRequest, CallOptions, Plan, WarmHost, hide_secrets, runner};
 pub use crate::settings::{Cluster as ClusterSettings, ServiceSettings};
+
+// For the service to deal tasks, and to keep warm pods.
+pub use crate::agent::SentFiles as WarmFiles;
+pub use crate::backend::Dealer;
+pub use crate::model::WARM_UID_PREFIX;
+pub use crate::workers::{
+    Claim, Commission, Confirmation, DealtConfig, Durability, ask_for_attempts, claim_host, describe_host, gone_notice,
+    kept_notice, stopped_verdict,
+};
+
+// For the service to let its callers into jobs.
+pub use crate::agent::{Channel, SessionError, status as agent_status};
+pub use crate::container::{EnterJobs, RunningContainer, measure_all, start_process};
 
 // For the service to store journals and files.
 pub use crate::files::{SMALL_FILE, plain as describe_io_error, read_text};

@@ -10,6 +10,7 @@
 //! # Ok(()) }
 //! ```
 
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod agent;
 #[cfg(feature = "aws")]
 mod aws;
@@ -18,6 +19,7 @@ mod backend;
 mod client;
 mod cloudwatch;
 mod connection;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod container;
 mod descriptors;
 mod direct;
@@ -48,6 +50,7 @@ mod task;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 mod transfer;
 mod wire;
+#[allow(missing_docs, reason = "it is public only through `internal`")]
 mod workers;
 
 pub use client::{

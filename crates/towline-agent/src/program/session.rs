@@ -152,7 +152,7 @@ impl Session {
             Request::Serve => Ok(Work::AwaitingWorker),
             Request::Status => {
                 if let Some(worker) = &job.worker {
-                    endpoint.say(Message::Worker(worker.state(now)));
+                    endpoint.say(Message::Worker(worker.full_state(now)));
                 }
                 if job.ended_at().is_some() {
                     endpoint.say(ended(job));

@@ -2,8 +2,7 @@
 
 use crate::args::RunFlags;
 use clap::Args;
-
-const START_SHELL: &str = "if command -v bash >/dev/null; then exec bash; else exec sh; fi";
+use towline::internal::START_SHELL;
 
 #[derive(Debug, Args)]
 #[group(skip)]
@@ -20,7 +19,7 @@ impl Shell {
         // With a script on stdin, prompts and echoes would only be in the way.
         spec.tty.get_or_insert(std::io::IsTerminal::is_terminal(&std::io::stdin()));
         if spec.command.is_empty() {
-            spec.command = ["/bin/sh", "-c", START_SHELL].map(str::to_owned).into();
+            spec.command = START_SHELL.map(str::to_owned).into();
             spec.shell = Some(false);
             spec.keep_entrypoint = Some(false);
         }

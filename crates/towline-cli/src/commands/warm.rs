@@ -73,7 +73,7 @@ fn table(pods: &[WarmPod]) -> String {
     for pod in pods {
         let ends_in = pod.ends_in_seconds.map(|seconds| duration::brief(Duration::from_secs(seconds)));
         let [job, ends_in] = [pod.job.clone(), ends_in].map(or_empty);
-        table.add_row(&[&pod.name, pod.state, &job, &age(Some(pod.created_at)), &ends_in, &pod.image]);
+        table.add_row(&[&pod.name, &pod.state, &job, &age(Some(pod.created_at)), &ends_in, &pod.image]);
     }
     table.render()
 }

@@ -80,8 +80,8 @@ pub enum Change {
     Joined(WorkerId, WorkerPod, Timestamp),
     /// An attempt was given to a worker.
     Dealt(Ticket, TaskId, WorkerId),
-    /// Its command was started.
-    Started(Ticket),
+    /// Its command was started, at this time.
+    Started(Ticket, Timestamp),
     /// The worker did not take it.
     Returned(Ticket),
     /// It is its task's last, and its outputs have yet to be fetched.

@@ -113,7 +113,8 @@ impl Dealing {
 
     /// The attempts whose commands have started, and that have not ended.
     pub fn running(&self) -> impl Iterator<Item = RunningAttempt> {
-        self.ledger.held.iter().filter(|(_, held)| held.has_started).map(|(ticket, held)| self.attempt(*ticket, held))
+        let started = self.ledger.held.iter().filter(|(_, held)| held.started_at.is_some());
+        started.map(|(ticket, held)| self.attempt(*ticket, held))
     }
 
     /// The workers that have joined and not left.
@@ -130,6 +131,13 @@ impl Dealing {
     /// Whether any attempt was ever dealt.
     pub fn has_dealt(&self) -> bool {
         !self.ledger.held.is_empty() || !self.ledger.past.is_empty()
+    }
+
+    /// Whether any was dealt to the worker in this pod.
+    pub fn has_dealt_to(&self, uid: &str) -> bool {
+        let Some(id) = self.by_uid.get(uid) else { return false };
+        self.ledger.held.values().any(|held| held.worker == *id)
+            || self.ledger.past.values().any(|past| past.worker == *id)
     }
 
     /// Whether any command was ever started.
@@ -168,7 +176,7 @@ impl Dealing {
             let held = &self.ledger.held[&ticket];
             match held.exit {
                 Some(_) => self.step.to_fetch.push(self.attempt(ticket, held)),
-                None if held.has_started => self.step.started.push(self.attempt(ticket, held)),
+                None if held.started_at.is_some() => self.step.started.push(self.attempt(ticket, held)),
                 None => {}
             }
             self.order_start(ticket, now);

@@ -18,7 +18,7 @@ impl Dealing {
             let at = Timestamp::from_nanosecond(time.into()).unwrap_or(now);
             match kind {
                 EventKind::Started => {
-                    self.record(Change::Started(ticket));
+                    self.record(Change::Started(ticket, at));
                     self.step.started.push(self.attempt(ticket, &held));
                 }
                 EventKind::Output(bytes) => self.add_output(&held, &bytes, at),
@@ -76,7 +76,7 @@ impl Dealing {
     }
 
     fn add_output(&mut self, held: &Held, bytes: &[u8], at: Timestamp) {
-        if self.tells_of_setup && !held.has_started {
+        if self.tells_of_setup && held.started_at.is_none() {
             return self.step.notices.extend(String::from_utf8_lossy(bytes).lines().map(Notice::info));
         }
         let mut records = Records::default();
@@ -99,7 +99,7 @@ impl Dealing {
     fn exit(&mut self, ticket: Ticket, held: &Held, outcome: Outcome) {
         let sequel = self.sequel(held.task, &outcome);
         let is_last = sequel == Sequel::None || self.is_stopping();
-        if self.rules.fetches && is_last && outcome.code.is_some() && held.has_started {
+        if self.rules.fetches && is_last && outcome.code.is_some() && held.started_at.is_some() {
             self.record(Change::Exited(ticket, outcome));
             self.step.to_fetch.push(self.attempt(ticket, held));
         } else {

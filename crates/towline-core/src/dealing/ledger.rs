@@ -2,6 +2,7 @@
 
 use super::change::{Change, Outcome, Sequel, TaskId, WorkerId, WorkerPod};
 use crate::status::{State, Usage, Verdict};
+use crate::syntax::indexes;
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use towline_protocol::work::Ticket;
@@ -42,7 +43,8 @@ pub struct Worker {
 pub struct Held {
     pub task: TaskId,
     pub worker: WorkerId,
-    pub has_started: bool,
+    /// When its command was started.
+    pub started_at: Option<Timestamp>,
     /// Set while only its outputs are waited for.
     pub exit: Option<Outcome>,
 }
@@ -51,6 +53,7 @@ pub struct Held {
 pub struct Past {
     pub task: TaskId,
     pub worker: WorkerId,
+    pub started_at: Option<Timestamp>,
     pub outcome: Outcome,
 }
 
@@ -87,6 +90,15 @@ impl Ledger {
         self.again.first().copied().or(Some(self.fresh).filter(|fresh| (*fresh as usize) < self.tasks.len()))
     }
 
+    /// The tasks that have no outcome, as ranges. Its cost does not grow with the number of tasks.
+    pub fn open_tasks(&self) -> String {
+        let dealt: BTreeSet<_> = self.held.values().map(|held| held.task).chain(self.again.iter().copied()).collect();
+        let dealt = (!dealt.is_empty()).then(|| indexes::write(&Vec::from_iter(dealt)));
+        let count = self.tasks.len() as TaskId;
+        let fresh = (self.fresh < count).then(|| format!("{}-{}", self.fresh, count - 1));
+        dealt.into_iter().chain(fresh).collect::<Vec<_>>().join(",")
+    }
+
     pub fn unfinished(&self) -> u32 {
         self.tasks.len() as u32 - self.succeeded - self.failed.len() as u32
     }
@@ -100,10 +112,10 @@ impl Ledger {
             }
             Change::Dealt(ticket, task, worker) if self.take_task(task, ticket) => {
                 self.workers.entry(worker).or_default().held.insert(ticket);
-                self.held.insert(ticket, Held { task, worker, has_started: false, exit: None });
+                self.held.insert(ticket, Held { task, worker, started_at: None, exit: None });
             }
-            Change::Started(ticket) => {
-                self.held.entry(ticket).and_modify(|held| held.has_started = true);
+            Change::Started(ticket, at) => {
+                self.held.entry(ticket).and_modify(|held| held.started_at = Some(at));
                 self.has_started_any = true;
             }
             Change::Returned(ticket) => {
@@ -115,7 +127,8 @@ impl Ledger {
                 self.held.entry(ticket).and_modify(|held| held.exit = Some(outcome));
             }
             Change::Ended(ticket, task, worker, outcome, sequel) if self.take_task(task, ticket) => {
-                self.end(ticket, Past { task, worker, outcome }, sequel);
+                let started_at = self.held.get(&ticket).and_then(|held| held.started_at);
+                self.end(ticket, Past { task, worker, started_at, outcome }, sequel);
             }
             Change::Read(id, position) => self.workers.entry(id).or_default().position = position,
             Change::Left(id) => self.workers.entry(id).or_default().has_left = true,

@@ -2,8 +2,8 @@
 
 use super::change::{Outcome, TaskId, WorkerId};
 use super::dealer::Dealing;
-use super::ledger::TaskState;
-use crate::status::{Attempt, JobStatus, Report, Standstill, State, TaskCounts, Verdict};
+use super::ledger::{Past, TaskState};
+use crate::status::{Attempt, JobStatus, Report, Standstill, State, TaskCounts, Verdict, seconds_between};
 use crate::syntax::indexes;
 use jiff::Timestamp;
 
@@ -55,7 +55,8 @@ impl Dealing {
             _ => State::Pending,
         };
         Verdict { state, ..verdict }.write_to(&mut status);
-        Report { status, standstill: standstill.filter(|standstill| matches!(standstill, Standstill::CannotStart(_))) }
+        let standstill = standstill.filter(|standstill| matches!(standstill, Standstill::CannotStart(_)));
+        Report { status, standstill, open_tasks: self.indexes.is_some().then(|| self.ledger.open_tasks()) }
     }
 
     /// Completes the status of a job that [`Self::is_done`].
@@ -74,13 +75,13 @@ impl Dealing {
         let finished = ledger.last_end.filter(|_| ledger.unfinished() == 0).unwrap_or(now);
         let finished = finished.max(status.started_at.unwrap_or_default());
         status.finished_at = Some(finished);
-        let duration = status.started_at.filter(|_| status.state != State::Lost).map(|it| finished.duration_since(it));
-        status.duration_seconds = duration.map(|duration| duration.as_millis() as f64 / 1000.0);
+        let started = status.started_at.filter(|_| status.state != State::Lost);
+        status.duration_seconds = started.map(|started| seconds_between(started, finished));
         status.usage = ledger.usage;
         if let Some(usage) = &mut status.usage {
             usage.cpu_seconds = (usage.cpu_seconds * 1000.0).round() / 1000.0;
         }
-        Report { status, standstill: None }
+        status.into()
     }
 
     fn add_tasks(&self, status: &mut JobStatus, most_attempts: usize) {
@@ -101,10 +102,14 @@ impl Dealing {
             failed: ledger.failed.len() as u32,
         });
         let ended = ledger.past.values().rev().take(most_attempts);
-        status.attempts = ended.map(|past| self.ended_attempt(past.task, past.worker, &past.outcome)).collect();
+        let attempt = |past: &Past| Attempt {
+            duration_seconds: past.started_at.map(|started| seconds_between(started, past.outcome.at)),
+            ..self.ended_attempt(past.task, past.worker, &past.outcome)
+        };
+        status.attempts = ended.map(attempt).collect();
         status.attempts.reverse();
         status.attempts.extend(ledger.held.values().take(most_attempts).map(|held| Attempt {
-            state: if held.has_started { State::Running } else { State::Pending },
+            state: if held.started_at.is_some() { State::Running } else { State::Pending },
             ..self.ended_attempt(held.task, held.worker, &Outcome::default())
         }));
     }
@@ -120,6 +125,7 @@ impl Dealing {
             exit_code: outcome.code,
             reason: failure.and_then(|failure| failure.reason),
             message: failure.and_then(|failure| failure.message.clone()),
+            duration_seconds: None,
             usage: outcome.usage,
         }
     }

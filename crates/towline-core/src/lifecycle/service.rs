@@ -103,6 +103,9 @@ pub fn carry_over(earlier: &JobStatus, status: &mut JobStatus) {
     status.namespace = earlier.namespace.clone();
     status.priority = earlier.priority;
     status.created_at = earlier.created_at;
+    if status.command.is_empty() {
+        status.command = earlier.command.clone();
+    }
     for notice in earlier.warnings.iter().filter(|warning| warning.starts_with(RESTRICTED_NOTICE)) {
         if !status.warnings.contains(notice) {
             status.warnings.push(notice.clone());

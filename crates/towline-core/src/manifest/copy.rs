@@ -4,7 +4,7 @@ use super::kueue;
 use crate::limits::Budget;
 use crate::object::{containers_in, for_each_container, for_each_variable, items, kind, meta, template_of};
 use crate::redaction::Values;
-use crate::render::agent;
+use crate::render::{agent, helpers};
 use crate::{InputError, marks};
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
@@ -56,7 +56,7 @@ pub fn copy_of(source: &Value) -> Value {
     drop_injected_containers(&mut copy);
     agent::strip(&mut copy);
     if let Some(annotation) = crate::job_files::FilesAnnotation::on(source) {
-        crate::render::helpers::strip(&mut copy, &annotation);
+        helpers::strip(&mut copy, &annotation);
     }
     retain(&mut copy, "/spec", |field| !["manualSelector", "nodeName", "ephemeralContainers"].contains(&field));
     drop_server_fields(&mut copy);
@@ -96,6 +96,25 @@ pub fn variable_values(object: &Value) -> impl Iterator<Item = String> {
     given.filter_map(|variable| variable["value"].as_str()).map(|value| value.replace("$$", "$"))
 }
 
+/// The main container's own command as a status shows it. `values` are those of the submission's variables.
+pub fn shown_command(object: &Value, values: &Values) -> Vec<String> {
+    let pod = template_of(object);
+    let chosen = &pod["metadata"]["annotations"][marks::MAIN_CONTAINER];
+    let containers = || items(&pod["spec"]["containers"]);
+    let Some(main) = containers().find(|container| container["name"] == *chosen).or(containers().next()) else {
+        return Vec::new();
+    };
+    let added = agent::launch_of(main).map_or_else(|| helpers::launcher_length(main), |(_, length)| length);
+    let program: Vec<_> = items(&main["command"]).skip(added).collect();
+    if program.is_empty() {
+        return Vec::new();
+    }
+    let words = program.into_iter().chain(items(&main["args"])).filter_map(Value::as_str);
+    let own_values: Values = variable_values(object).collect();
+    let words: Vec<_> = words.map(|word| word.replace("$$", "$")).collect();
+    if words.iter().any(|word| own_values.occur_in(word)) { Vec::new() } else { values.shown_command(words) }
+}
+
 /// What the store may keep of a Job or Pod: all but its variables' values, and any command that repeats one.
 pub fn recipe(object: &Value, other_values: &Values) -> Value {
     let own_values: Values = variable_values(object).collect();
@@ -112,7 +131,7 @@ pub fn recipe(object: &Value, other_values: &Values) -> Value {
     // The helpers' scripts and the agent's flags may spell anything, and give nothing away.
     let mut own = recipe.clone();
     agent::strip(&mut own);
-    crate::render::helpers::strip(&mut own, &Default::default());
+    helpers::strip(&mut own, &Default::default());
     let has_value = |word: &str| own_values.occur_in(word) || other_values.occur_in(word);
     let gives_value_away = |container: &&Value| {
         items(&container["command"]).chain(items(&container["args"])).filter_map(Value::as_str).any(has_value)

@@ -33,7 +33,7 @@ pub struct Context {
 }
 
 /// What a warm pod has beyond its options.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct WarmPod {
     /// See [`marks::WARM`].
     pub digest: String,

@@ -4,7 +4,7 @@ use super::agent::{memory_hint, problem_verdict};
 use super::pod::PodRecord;
 use super::presence::Presence;
 use super::wording::{command_error, one_line, with_detail};
-use crate::status::{Attempt, Reason, State, Verdict, exit};
+use crate::status::{Attempt, Reason, State, Verdict, exit, seconds_between};
 use crate::view::{ContainerView, Ending, Phase, Role};
 
 impl PodRecord {
@@ -17,6 +17,7 @@ impl PodRecord {
             _ => None,
         };
         let view = &self.view;
+        let times = view.started().zip(view.finished()).filter(|_| state.is_final());
         Attempt {
             pod: view.meta.name.clone(),
             node: view.node.clone(),
@@ -25,6 +26,7 @@ impl PodRecord {
             exit_code,
             reason,
             message,
+            duration_seconds: times.map(|(start, end)| seconds_between(start, end)),
             usage: self.usage(),
         }
     }

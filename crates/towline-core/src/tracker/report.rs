@@ -4,7 +4,7 @@ use super::job_ref::JobRef;
 use super::pod::PodRecord;
 use super::state::Tracker;
 use super::tasks::TaskState;
-use crate::status::{JobStatus, State, TaskCounts, Usage, Verdict};
+use crate::status::{JobStatus, State, TaskCounts, Usage, Verdict, seconds_between};
 use crate::syntax::indexes;
 use crate::view::{ContainerView, JobView};
 use jiff::Timestamp;
@@ -21,6 +21,7 @@ impl Tracker {
         if let Some(meta) = self.meta() {
             status.created_at = Some(meta.created);
             status.labels = meta.labels.clone();
+            status.command = meta.command.clone();
         }
         self.add_counts(&mut status);
         self.add_tasks(&mut status);
@@ -124,8 +125,7 @@ impl Tracker {
         if let Some(started) = status.started_at
             && !is_lost
         {
-            let milliseconds = finished.duration_since(started).as_millis().max(0);
-            status.duration_seconds = Some(milliseconds as f64 / 1000.0);
+            status.duration_seconds = Some(seconds_between(started, finished));
         }
     }
 

@@ -66,7 +66,7 @@ impl Tracker {
             return changes;
         }
         if let Some(status) = self.result() {
-            changes.report = Some(Report { status: status.clone(), standstill: None });
+            changes.report = Some(status.clone().into());
             self.last_report = LastReport::Final;
             return changes;
         }
@@ -119,6 +119,7 @@ impl Tracker {
             status.created_at = earlier.created_at;
             status.labels = earlier.labels;
             status.images = earlier.images;
+            status.command = earlier.command;
         }
     }
 }

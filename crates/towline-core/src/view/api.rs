@@ -13,10 +13,6 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
 
-/// Labels that tie a pod to its Job.
-pub(crate) const CONTROLLER_LABELS: [&str; 4] =
-    ["batch.kubernetes.io/controller-uid", "controller-uid", "batch.kubernetes.io/job-name", "job-name"];
-
 type Map = BTreeMap<String, String>;
 
 /// Go writes an empty list as `null`.
@@ -85,7 +81,7 @@ api_structs! {
 
 impl From<Metadata> for Meta {
     fn from(mut metadata: Metadata) -> Self {
-        let [by_label, by_old_label, ..] = CONTROLLER_LABELS.map(|label| metadata.labels.remove(label));
+        let [by_label, by_old_label, ..] = marks::CONTROLLER_LABELS.map(|label| metadata.labels.remove(label));
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
         metadata.labels.remove(marks::AGENT);
         // A Job carries its own UID in these labels. An orphaned pod keeps them, and loses its owner.
@@ -109,6 +105,7 @@ impl From<Metadata> for Meta {
             work: metadata.annotations.remove(marks::WORK),
             key: metadata.annotations.remove(marks::KEY),
             related: json_annotation(&metadata.annotations, marks::RELATED).unwrap_or_default(),
+            command: json_annotation(&metadata.annotations, marks::COMMAND).unwrap_or_default(),
             stop: json_annotation(&metadata.annotations, marks::STOP),
         }
     }

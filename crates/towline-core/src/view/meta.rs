@@ -37,6 +37,9 @@ pub struct Meta {
     pub stop: Option<Box<Verdict>>,
     /// See [`crate::marks::RELATED`].
     pub related: Vec<(String, String)>,
+    /// See [`crate::marks::COMMAND`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
 }
 
 impl Meta {

@@ -62,6 +62,11 @@ impl PodView {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Whether it has neither ended nor been deleted.
+    pub fn is_alive(&self) -> bool {
+        !self.is_terminal() && self.meta.deleted.is_none()
+    }
+
     /// Whether its helper of this name is running.
     pub fn runs_helper(&self, name: &str) -> bool {
         let mut helpers = self.containers.iter().filter(|container| container.role == Role::Helper);

@@ -38,11 +38,14 @@ pub enum SessionError {
     Ended,
     Refused(Refusal),
     Failed(Failure),
+    /// The service that relays it does not let the caller in.
+    Denied(Error),
 }
 
 impl From<SessionError> for Error {
     fn from(error: SessionError) -> Self {
         match error {
+            SessionError::Denied(error) => error,
             SessionError::Ended => Self::new(ErrorKind::NotFound, "its container has ended"),
             SessionError::Refused(Refusal::Expired) => {
                 Self::new(ErrorKind::TimedOut, "the connection was down for so long that its agent gave up waiting")

@@ -13,8 +13,8 @@ mod work;
 
 pub use connector::{Agent, Channel, Connector, SessionError};
 pub use multiplex::multiplexed;
-pub use outputs::{Syncer, fetch};
+pub use outputs::{OutputSource, Syncer};
 pub use status::{Watch, status, worker_state};
 pub use streams::start;
-pub use update::update_files;
+pub use update::{SentFiles, update_files};
 pub use work::{WorkNews, WorkSession};

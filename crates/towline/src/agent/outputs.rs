@@ -5,7 +5,11 @@ use super::streams::start;
 use crate::error::ErrorKind;
 use crate::model::Stage;
 use crate::notices::Notices;
-use crate::transfer::{DownloadError, FetchTarget, Staged, receive_archive};
+use crate::process::Process;
+use crate::transfer::{
+    DownloadError, FetchTarget, OutputRequest, Piped, Spooled, Staged, receive_archive, receive_output,
+};
+use std::io::Read;
 use towline_core::syntax::paths::Fetch;
 use towline_protocol::{Exit, Request};
 
@@ -16,35 +20,64 @@ fn path_in_pod(wanted: &Fetch) -> String {
     if wanted.path.text.is_empty() { "." } else { &wanted.path.text }.to_owned()
 }
 
-/// Stages one path of the pod with this name and index. It is at `location`, if not where its own text says.
-pub async fn fetch(
-    agent: &Agent,
-    (pod, index): (&str, Option<u32>),
-    location: Option<String>,
-    target: &FetchTarget,
-    wanted: &Fetch,
-    notices: &Notices,
-) -> Result<Staged, DownloadError> {
-    let path = path_in_pod(wanted);
-    let mut sessions = 0;
-    let cause = loop {
-        sessions += 1;
-        let process = start(agent.clone(), Request::Pack { path: location.clone().unwrap_or_else(|| path.clone()) });
-        let (target, wanted) = (target.clone(), wanted.clone());
-        let meter = notices.meter(Stage::Fetching, None);
-        match receive_archive(process, Vec::new(), meter, move |archive| target.stage(&wanted, index, archive)).await {
-            Ok(received) if received.code == i32::from(Exit::MISSING) => {
-                return Err(DownloadError { is_missing: true, message: format!("it wrote no {path} to fetch") });
+/// One fetched path in one pod.
+pub struct OutputSource<'a> {
+    pub agent: &'a Agent,
+    pub pod: &'a str,
+    pub wanted: &'a Fetch,
+    /// Where it is, if not where its own text says.
+    pub location: Option<String>,
+}
+
+impl OutputSource<'_> {
+    /// Unpacks it beside its place, as that of the task with `index`.
+    pub async fn stage(
+        &self,
+        target: &FetchTarget,
+        index: Option<u32>,
+        notices: &Notices,
+    ) -> Result<Staged, DownloadError> {
+        let (target, wanted) = (target.clone(), self.wanted.clone());
+        let stage = move |archive: &mut dyn Read| target.stage(&wanted, index, archive);
+        self.download(|process| {
+            receive_archive(process, Vec::new(), notices.meter(Stage::Fetching, None), stage.clone())
+        })
+        .await
+    }
+
+    /// Writes its archive to a file, for a store.
+    pub async fn spool(&self, request: &OutputRequest, notices: &Notices) -> Result<Spooled, DownloadError> {
+        let receive = |process| {
+            let spool = request.spooler();
+            receive_output(process, Vec::new(), notices.meter(Stage::Fetching, None), move |archive| spool(archive))
+        };
+        self.download(receive).await
+    }
+
+    async fn download<T, Receiving>(&self, receive: impl Fn(Process) -> Receiving) -> Result<T, DownloadError>
+    where
+        Receiving: Future<Output = crate::error::Result<Piped<T>>>,
+    {
+        let path = path_in_pod(self.wanted);
+        let request = Request::Pack { path: self.location.clone().unwrap_or_else(|| path.clone()) };
+        let mut sessions = 0;
+        let cause = loop {
+            sessions += 1;
+            match receive(start(self.agent.clone(), request.clone())).await {
+                Ok(received) if received.code == i32::from(Exit::MISSING) => {
+                    return Err(DownloadError { is_missing: true, message: format!("it wrote no {path} to fetch") });
+                }
+                Ok(received) => match received.into_result() {
+                    Ok((value, _)) => return Ok(value),
+                    Err(cause) => break cause,
+                },
+                Err(error) if error.kind() == ErrorKind::TimedOut && sessions < MOST_SESSIONS => {}
+                Err(error) => break error.to_string(),
             }
-            Ok(received) => match received.into_result() {
-                Ok((staged, _)) => return Ok(staged),
-                Err(cause) => break cause,
-            },
-            Err(error) if error.kind() == ErrorKind::TimedOut && sessions < MOST_SESSIONS => {}
-            Err(error) => break error.to_string(),
-        }
-    };
-    Err(DownloadError { is_missing: false, message: format!("{path} cannot be fetched from pod {pod}: {cause}") })
+        };
+        let message = format!("{path} cannot be fetched from pod {}: {cause}", self.pod);
+        Err(DownloadError { is_missing: false, message })
+    }
 }
 
 /// Keeps a recent copy of one task's outputs.
@@ -80,7 +113,7 @@ impl<'a> Syncer<'a> {
         for (wanted, (path, known)) in self.target.fetches.iter().zip(&mut self.paths) {
             let process = start(agent.clone(), Request::PackChanges { path: path.clone() });
             let (target, fetch, index) = (self.target.clone(), wanted.clone(), self.index);
-            let stage = move |archive: &mut dyn std::io::Read| target.stage_if_any(&fetch, index, archive);
+            let stage = move |archive: &mut dyn Read| target.stage_if_any(&fetch, index, archive);
             let meter = self.notices.meter(Stage::Fetching, None);
             let copied = match receive_archive(process, known.clone(), meter, stage).await {
                 Ok(received) if received.code == i32::from(Exit::MISSING) => continue,

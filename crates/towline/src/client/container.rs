@@ -2,8 +2,7 @@
 
 use super::copy;
 use super::job::Job;
-use crate::agent;
-use crate::container::{EnterJobs, RunningContainer};
+use crate::container::{RunningContainer, check_words, start_process};
 use crate::error::{Error, ErrorKind, Result};
 use crate::notices::Notices;
 use crate::process::Process;
@@ -12,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use towline_core::status::{JobStatus, last_attempts};
-use towline_protocol::{LARGEST_REQUEST, Request, TerminalSize};
+use towline_protocol::TerminalSize;
 
 /// How long to wait for a container between two looks at the job's status, at first and at most.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
@@ -26,12 +25,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub struct Container {
     pub(super) running: Arc<dyn RunningContainer>,
     notices: Notices,
-}
-
-pub(super) fn access(job: &Job) -> Result<&dyn EnterJobs> {
-    job.connection.containers.as_deref().ok_or_else(|| {
-        Error::invalid("a job cannot be entered through a service").with_hint("use the cluster directly")
-    })
 }
 
 /// Why the job, or its task with `index`, is not going to have a running container.
@@ -61,7 +54,7 @@ pub(super) async fn await_containers(
     index: Option<u32>,
     patience: Option<Duration>,
 ) -> Result<Vec<Container>> {
-    let containers = access(job)?;
+    let containers = &job.connection.containers;
     let start = Instant::now();
     let mut wait = Duration::ZERO;
     loop {
@@ -109,7 +102,7 @@ impl Container {
 
     /// Starts a command beside the job's own, with its variables and its working folder.
     pub async fn exec(&self, command: impl IntoIterator<Item = impl Into<String>>) -> Result<Process> {
-        self.start(command.into_iter().map(Into::into).collect(), None).await
+        start_process(&*self.running, command.into_iter().map(Into::into).collect(), None).await
     }
 
     /// The same in a terminal of this size.
@@ -119,18 +112,8 @@ impl Container {
         columns: u16,
         rows: u16,
     ) -> Result<Process> {
-        self.start(command.into_iter().map(Into::into).collect(), Some(TerminalSize { columns, rows })).await
-    }
-
-    async fn start(&self, command: Vec<String>, terminal: Option<TerminalSize>) -> Result<Process> {
-        if command.is_empty() {
-            return Err(Error::invalid("there is no command to run"));
-        }
-        check_words(command.iter().map(String::as_str))?;
-        match self.running.agent() {
-            Some(agent) => Ok(agent::start(agent, Request::Exec { command, terminal })),
-            None => self.running.exec(&command, terminal).await,
-        }
+        let command = command.into_iter().map(Into::into).collect();
+        start_process(&*self.running, command, Some(TerminalSize { columns, rows })).await
     }
 
     /// Copies a file or folder from the container, as `cp -r` would, and gives its place. Nothing is put there
@@ -150,16 +133,6 @@ impl Container {
         let action = format!("cannot copy {} to pod {}", source.display(), self.pod());
         copied.map_err(|error| error.map_message(|cause| format!("{action}: {cause}")))
     }
-}
-
-fn check_words<'a>(mut words: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
-    if words.clone().map(|word| word.len() + 4).sum::<usize>() > LARGEST_REQUEST {
-        return Err(Error::invalid(format!("a command or a path may take {} KiB at most", LARGEST_REQUEST >> 10)));
-    }
-    if words.any(|word| word.contains('\0')) {
-        return Err(Error::invalid("a command or a path cannot hold a NUL character"));
-    }
-    Ok(())
 }
 
 impl std::fmt::Debug for Container {

@@ -1,27 +1,23 @@
 //! The calls of a job's handle that reach into its running containers.
 
-use super::container::{Container, access, await_containers};
+use super::container::{Container, await_containers};
 use super::follow::Follow;
 use super::handle::JobHandle;
 use super::outcome::Outcome;
 use super::port_forward::PortForward;
 use super::transfer_task::TransferTask;
 use crate::agent;
-use crate::container::RunningContainer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::ResourceUse;
 use crate::ports::Listener;
 use crate::process::Process;
 use crate::transfer::{FetchTarget, TransferPlan};
-use futures::{StreamExt, TryStreamExt, stream};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use towline_core::status::{Reason, State, Verdict, last_attempts};
 use towline_core::syntax::values::Port;
 use towline_protocol::{Request, TerminalSize};
-
-const PODS_AT_ONCE: usize = 16;
 
 impl JobHandle {
     /// The main container of its running pod, or of the one that `keep_failed` has kept. In an array, `index` picks
@@ -73,7 +69,7 @@ impl JobHandle {
     #[doc(hidden)]
     pub async fn kept_for(&self) -> Option<Duration> {
         let seconds = self.job.keep_failed?;
-        let kept = access(&self.job).ok()?.containers(self.reference(), None, Duration::ZERO).await.ok()?;
+        let kept = self.job.connection.containers.containers(self.reference(), None, Duration::ZERO).await.ok()?;
         (!kept.is_empty()).then(|| Duration::from_secs(seconds))
     }
 
@@ -137,7 +133,7 @@ impl JobHandle {
         let patience = self.job.connection.settings.timeouts.request * 4;
         await_containers(&self.job, index, Some(patience)).await?;
         let listener = Listener::bind(Port { local, remote: port }).await?;
-        self.job.forward(Arc::new(listener), index).ok_or_else(|| self.job.lost_track())
+        Ok(self.job.forward(Arc::new(listener), index))
     }
 
     /// The ports that its `port` options have opened. They are forwarded for as long as this handle lives.
@@ -147,38 +143,19 @@ impl JobHandle {
 
     /// What each of its running pods uses now. It needs no metrics server.
     pub async fn resource_use(&self) -> Result<Vec<ResourceUse>> {
-        let running = access(&self.job)?.containers(self.reference(), None, Duration::ZERO).await?;
-        let measuring: Vec<_> = running.into_iter().map(|container| self.measure(container)).collect();
-        stream::iter(measuring).buffered(PODS_AT_ONCE).try_filter_map(futures::future::ok).try_collect().await
-    }
-
-    /// None if the container has ended meanwhile.
-    async fn measure(&self, container: Arc<dyn RunningContainer>) -> Result<Option<ResourceUse>> {
-        let mut resources = container.resources().await?;
-        resources.job = self.name().to_owned();
-        resources.pod = container.pod().to_owned();
-        resources.index = container.index();
-        let Some(agent) = container.agent() else { return Ok(Some(resources)) };
-        let usage = match agent::status(agent).await.map_err(Error::from) {
-            Ok((usage, _)) => usage,
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(error.map_message(|cause| format!("cannot ask pod {}: {cause}", container.pod()))),
-        };
-        resources.cpus = Some(usage.millicpus as f64 / 1000.0);
-        resources.cpu_seconds = Some(usage.cpu_milliseconds as f64 / 1000.0);
-        resources.memory_bytes = Some(usage.memory_bytes);
-        resources.peak_memory_bytes = Some(usage.peak_memory_bytes);
-        Ok(Some(resources))
+        self.job.connection.containers.resource_use(self.reference()).await
     }
 
     /// Takes up the `sync` of a job that has one and is still running, for as long as this handle lives. Its
     /// outputs then go to the current folder, at the end too.
     #[doc(hidden)]
     pub async fn resume_sync(&mut self, overwrite: bool) -> Result<()> {
-        let Some(containers) = self.job.connection.containers.as_ref().filter(|_| !self.is_history) else {
+        if self.is_history {
+            return Ok(());
+        }
+        let Some(seconds) = self.job.connection.containers.sync_interval(self.reference()).await? else {
             return Ok(());
         };
-        let Some(seconds) = containers.sync_interval(self.reference()).await? else { return Ok(()) };
         let status = self.status().await?;
         let files = self.job.connection.files.clone();
         let target = FetchTarget::new(files.fetches(self.reference()).await?, ".".as_ref(), overwrite);

@@ -58,11 +58,11 @@ impl Job {
         }
     }
 
-    /// Starts to pass on the listener's connections, unless the job is a service's.
-    pub fn forward(&self, listener: Arc<Listener>, index: Option<u32>) -> Option<PortForward> {
-        let containers = self.connection.containers.clone()?;
+    /// Starts to pass on the listener's connections.
+    pub fn forward(&self, listener: Arc<Listener>, index: Option<u32>) -> PortForward {
+        let containers = self.connection.containers.clone();
         let route = Route { containers, job: self.reference.clone(), index, notices: self.notices().clone() };
-        Some(PortForward::start(route, listener))
+        PortForward::start(route, listener)
     }
 
     pub fn name(&self) -> &str {

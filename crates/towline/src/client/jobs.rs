@@ -197,7 +197,7 @@ impl Client {
             job.keep_failed = submitted.keep_failed;
             job.slots = submitted.slots;
             job.guess = guess.map(Arc::new);
-            job.ports = ports.into_iter().filter_map(|listener| job.forward(listener, None)).collect();
+            job.ports = ports.into_iter().map(|listener| job.forward(listener, None)).collect();
         }
         Ok(Submission { jobs, resources, warnings })
     }

@@ -1,10 +1,8 @@
 //! The calls for warm pods and for the workers of a pool, which the command and the Python package are built on.
 
-use super::container::access;
 use super::handle::JobHandle;
 use super::jobs::Client;
 use crate::agent;
-use crate::connection::WarmPods;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::WarmPod;
 use crate::process::Process;
@@ -16,15 +14,10 @@ use towline_protocol::Request;
 const WAIT_FOR_A_WORKER: Duration = Duration::from_secs(10);
 
 impl Client {
-    fn warm(&self) -> Result<&dyn WarmPods> {
-        let refusal = || Error::invalid("a service keeps no warm pods").with_hint("use the cluster directly");
-        self.connection.warm_pods.as_deref().ok_or_else(refusal)
-    }
-
     /// The caller's warm pods in the namespace, oldest first.
     #[doc(hidden)]
     pub async fn warm_pods(&self) -> Result<Vec<WarmPod>> {
-        self.warm()?.warm_pods().await
+        self.connection.warm_pods.warm_pods().await
     }
 
     /// Those that have these names, or with none all of them. A name that none has is an error.
@@ -43,7 +36,7 @@ impl Client {
     /// Ends one of those, with any run that is in it.
     #[doc(hidden)]
     pub async fn stop_warm_pod(&self, pod: &WarmPod) -> Result<()> {
-        self.warm()?.stop_warm_pod(pod).await
+        self.connection.warm_pods.stop_warm_pod(pod).await
     }
 }
 
@@ -58,7 +51,7 @@ impl JobHandle {
     #[doc(hidden)]
     pub async fn serve(&self, index: u32) -> Result<Process> {
         loop {
-            match access(&self.job)?.containers(self.reference(), Some(index), WAIT_FOR_A_WORKER).await {
+            match self.job.connection.containers.containers(self.reference(), Some(index), WAIT_FOR_A_WORKER).await {
                 Ok(running) => {
                     if let Some(agent) = running.first().and_then(|container| container.agent()) {
                         return Ok(agent::start(agent, Request::Serve));

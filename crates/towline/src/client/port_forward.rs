@@ -2,6 +2,7 @@
 
 use crate::container::EnterJobs;
 use crate::error::{Error, ErrorKind, Result};
+use crate::model::LOCAL;
 use crate::notices::Notices;
 use crate::ports::Listener;
 use crate::task::Task;
@@ -37,10 +38,16 @@ pub(super) struct Route {
 
 impl Route {
     async fn forward(&self, client: TcpStream, port: u16) -> Result<()> {
+        if self.job.cluster == LOCAL && client.local_addr().is_ok_and(|own| own.port() == port) {
+            let message = format!("a local job's port {port} is this machine's own, and cannot lead to itself");
+            return Err(Error::invalid(message));
+        }
+        // Without it, small writes are only slower.
+        client.set_nodelay(true).ok();
         let running = self.containers.containers(&self.job, self.index, PATIENCE).await?;
         let not_running =
             || Error::new(ErrorKind::NotFound, format!("cannot forward to job {}: it is not running", self.job.name));
-        running.first().ok_or_else(not_running)?.forward(client, port).await
+        running.first().ok_or_else(not_running)?.forward(Box::new(client), port).await
     }
 
     async fn serve(self, listener: Arc<Listener>) {

@@ -1,13 +1,13 @@
 //! Keeps a backend for each cluster and one for this machine, and knows which has a job.
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Dealer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::follow::{ClusterFollower, Follower, LocalFollower, OwnSupervisors};
 use crate::kubernetes::Kubernetes;
 use crate::local::{self, Local};
 use crate::settings::{Cluster, Settings, Target};
 use crate::store::{Guesses, Store};
-use crate::workers::{DealtJob, OwnDealers};
+use crate::workers::{Commission, DealtConfig, DealtJob, OwnDealers};
 use futures::future::join_all;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -102,6 +102,18 @@ impl Direct {
         }
         let cluster = Box::pin(self.cluster_of(job)).await?;
         Ok(cluster.and_then(|cluster| DealtJob::open(job, cluster, self.store.clone(), self.settings.clone())))
+    }
+
+    /// Deals a service's job from where its journal in this store ends, for as long as the result is kept.
+    pub async fn deal(
+        &self,
+        cluster: Arc<Kubernetes>,
+        job: JobRef,
+        config: DealtConfig,
+        commission: Commission,
+    ) -> Result<Dealer> {
+        let job = DealtJob::record(job, config, cluster, self.store.clone(), self.settings.clone())?;
+        Ok(self.dealers.start(job, commission).await?)
     }
 
     pub(super) async fn backend_of(&self, job: &JobRef) -> Result<Arc<dyn Backend>> {

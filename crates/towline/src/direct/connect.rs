@@ -11,8 +11,6 @@ pub fn connection(direct: Arc<Direct>) -> Connection {
         raw_objects: Some(direct.clone()),
         idle_jobs: Some(direct.clone()),
         held_jobs: Some(direct.clone()),
-        containers: Some(direct.clone()),
-        warm_pods: Some(direct.clone()),
         ..Connection::new(direct.settings.clone(), direct.store.clone(), direct)
     }
 }

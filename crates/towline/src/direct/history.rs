@@ -87,10 +87,9 @@ impl<'a> History<'a> {
     /// The job's status now: the stored outcome if there is one, else what the backend shows.
     pub async fn report(&self, job: &JobRef) -> Result<Report> {
         let info = self.backend.info();
-        let plain = |status| Report { status, standstill: None };
         let (stored, origin) = self.store.record(&job.uid).await.map(|record| (record.status, record.origin)).unzip();
         if let Some(status) = stored.as_ref().filter(|status| status.state.is_final()) {
-            return Ok(plain(info.relabel(status.clone())));
+            return Ok(info.relabel(status.clone()).into());
         }
         if let Some(dealt) = self.direct.dealt(job).await? {
             return Box::pin(dealt.report(&self.direct.dealers)).await;
@@ -105,10 +104,10 @@ impl<'a> History<'a> {
             tracker.remember(status);
         }
         let report = match tracker.result().cloned() {
-            Some(status) => plain(status),
+            Some(status) => status.into(),
             None if tracker.is_informed() => tracker.step(Timestamp::now()).report.unwrap_or_default(),
             // The backend has nothing to add to the store, which may have the job's end by now.
-            None => return self.stored_status(job).await.map(plain),
+            None => return self.stored_status(job).await.map(Report::from),
         };
         // A follower may yet know better than `lost`.
         if is_stored && report.status.state.is_final() && report.status.state != State::Lost {

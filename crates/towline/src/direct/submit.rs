@@ -9,7 +9,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kubernetes::Kubernetes;
 use crate::model::{DryRun, JobName};
 use crate::plan::{CallOptions, Plan, hide_secrets};
-use crate::ports::Listener;
 use crate::settings::Target;
 use crate::store::{Origin, Record};
 use crate::workers::is_warm_run;
@@ -31,7 +30,7 @@ impl SubmitJobs for Direct {
         if plan.spec.priority.is_some() {
             self.settings.notices.warn_once("priority", "--priority orders a service's queue, and this job is in none");
         }
-        let ports = listen(&plan).await?;
+        let ports = plan.listen().await?;
         if plan.keeps_pods() {
             let explain = |cause| format!("--warm and --workers keep their jobs in the store, and {cause}");
             self.store.require().map_err(|error| error.map_message(explain))?;
@@ -72,7 +71,6 @@ impl Direct {
     /// Checks the description even if there is no cluster, so that bad input is always told as such.
     async fn plan(&self, spec: JobSpec, mut call: CallOptions) -> Result<(Plan, Result<Arc<dyn Backend>>)> {
         call.local |= self.settings.is_local();
-        call.is_direct = true;
         let mut plan = Plan::read(spec, call, &self.settings).await?;
         plan.guesses = Some(self.guesses.clone());
         plan.load_job_files(Some(&self.store), &self.settings.notices).await?;
@@ -85,7 +83,9 @@ impl Direct {
                 plan.bundle()?;
             }
         }
-        plan.check_kept_pods(&self.settings.notices)?;
+        for warning in plan.check_kept_pods()? {
+            self.settings.notices.warn(warning);
+        }
         // A copy may name files of its own.
         plan.load_job_files(Some(&self.store), &self.settings.notices).await?;
         Ok((plan, backend))
@@ -173,16 +173,6 @@ impl Direct {
         let jobs = vec![Started { status, origin, is_new: false }];
         Ok(Some(Submitted { jobs, warnings: vec![warning], ..Submitted::default() }))
     }
-}
-
-/// Opens the ports of `--port`, so that one in use is found before the job starts.
-async fn listen(plan: &Plan) -> Result<Vec<Arc<Listener>>> {
-    let mut listeners = Vec::new();
-    // A local job listens on this machine itself.
-    for port in plan.options.port.iter().filter(|port| !plan.call.local || port.local != port.remote) {
-        listeners.push(Arc::new(Listener::bind(*port).await?));
-    }
-    Ok(listeners)
 }
 
 /// The name that a plan with a key gives its job; none unless it has exactly one.

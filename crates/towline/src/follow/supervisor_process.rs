@@ -112,7 +112,7 @@ pub async fn supervise() -> io::Result<()> {
     let mut unstored = supervisor.unstored.ok_or(io::ErrorKind::NotFound)?;
 
     let forwarding = async {
-        let first = Note::Report(Box::new(Report { status, standstill: None }));
+        let first = Note::Report(Box::new(Report::from(status)));
         tell_submitter(Frame { notes: vec![first], ..Frame::default() }).await?;
         while let Some(mut frame) = unstored.recv().await {
             frame.notes.extend(lock(&warnings).drain(..).map(Note::Notice));

@@ -15,7 +15,7 @@ use crate::backend::{InspectJobs, ObserveJobs, Observer, StartJobs, Started, Sto
 use crate::container::{EnterJobs, RunningContainer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Check, ClusterInfo, DryRun, FollowScope, JobName, ListOptions};
-use crate::plan::{Plan, is_warm_recipe};
+use crate::plan::Plan;
 use crate::settings::{Cluster, Settings};
 use crate::transfer::{FinalStatus, OutputRequest, TransferPlan, TransferReport};
 use async_trait::async_trait;
@@ -106,6 +106,11 @@ impl Kubernetes {
         submit::ensure_namespace(&self.cluster.api, name).await
     }
 
+    /// Adds the agent to a service's Job or Pod, and says whether it could. That is an error if the plan needs it.
+    pub async fn add_agent(&self, plan: &Plan, object: &mut Value) -> Result<bool> {
+        held::add_agent(&self.cluster, &self.agents, plan, object).await
+    }
+
     /// Creates one workload that a service has made unable to start, and nothing that goes with it.
     pub async fn create_held(&self, plan: &Plan, workload: &Workload) -> Result<Option<Started>> {
         held::create(&self.creator, plan, workload).await
@@ -137,11 +142,16 @@ impl Kubernetes {
     }
 
     /// The pods in a namespace that have these labels.
-    pub(crate) async fn pods(&self, namespace: &str, selector: &str) -> Result<Vec<PodView>> {
+    pub async fn pods(&self, namespace: &str, selector: &str) -> Result<Vec<PodView>> {
         let api = &self.cluster.api;
         let list = Request::get(request::collection(Some(namespace), "pods")).with("labelSelector", selector);
         let listed = api.list::<ApiPod, PodView>(&list, true).await;
         Ok(listed.map_err(|failure| api.error(&format!("list the pods in namespace {namespace}"), failure))?.0)
+    }
+
+    /// The pods of a Job.
+    pub(crate) async fn pods_of(&self, job: &JobRef) -> Result<Vec<PodView>> {
+        self.pods(&job.namespace, &format!("controller-uid={}", job.uid)).await
     }
 
     /// Who the cluster takes the caller for; none if it does not say.
@@ -192,7 +202,7 @@ impl StartJobs for Kubernetes {
     }
 
     fn plan_copy(&self, source: &Value, plan: &mut Plan) -> Result<()> {
-        if is_warm_recipe(source) { plan.copy_options(source) } else { plan.copy_object(source) }
+        plan.copy(source)
     }
 }
 

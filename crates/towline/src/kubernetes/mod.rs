@@ -23,3 +23,4 @@ mod watch;
 
 pub use backend::Kubernetes;
 pub use query::Load;
+pub use submit::may_be_about_agent;

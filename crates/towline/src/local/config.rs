@@ -39,6 +39,8 @@ pub struct LocalJobConfig {
     pub command: Vec<String>,
     /// What messages call the command's first word, which may be a secret that was typed by mistake.
     pub shown_program: String,
+    /// What its status says of the command.
+    pub shown_command: Vec<String>,
     /// Where its processes are noted.
     pub pid_file: Option<OsString>,
     pub folder: OsString,
@@ -146,6 +148,7 @@ impl LocalJobConfig {
             labels: options.label.iter().cloned().collect(),
             related: options.related.clone(),
             container: options.container.clone().unwrap_or_else(|| "main".to_owned()),
+            shown_command: plan.shown_command(),
             shown_program: if plan.values().occur_in(&command[0]) { "…".to_owned() } else { command[0].clone() },
             pid_file: store.folder().map(|_| store.journal_path(&uid, "pids").into()),
             command,

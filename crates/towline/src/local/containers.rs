@@ -3,7 +3,7 @@
 use super::agent::LocalAgent;
 use super::machine::Local;
 use crate::agent::Agent;
-use crate::container::{EnterJobs, RunningContainer};
+use crate::container::{EnterJobs, PortStream, RunningContainer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::plain;
 use crate::model::ResourceUse;
@@ -100,14 +100,9 @@ impl RunningContainer for LocalAttempt {
         ))
     }
 
-    async fn forward(&self, mut client: TcpStream, port: u16) -> Result<()> {
+    async fn forward(&self, mut client: Box<dyn PortStream>, port: u16) -> Result<()> {
         let refusal =
             |error| Error::new(ErrorKind::Refused, format!("cannot forward to port {port}: {}", plain(&error)));
-        if client.local_addr().is_ok_and(|own| own.port() == port) {
-            return Err(Error::invalid(format!(
-                "a local job's port {port} is this machine's own, and cannot lead to itself"
-            )));
-        }
         let mut server = TcpStream::connect(("localhost", port)).await.map_err(refusal)?;
         // Either side may leave as it likes.
         tokio::io::copy_bidirectional(&mut client, &mut server).await.ok();

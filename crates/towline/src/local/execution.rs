@@ -74,6 +74,7 @@ fn job_view(config: &LocalJobConfig) -> JobView {
         created: Timestamp::now(),
         labels: config.labels.clone(),
         related: config.related.clone(),
+        command: config.shown_command.clone(),
         ..Meta::default()
     };
     let single = JobView {

@@ -24,7 +24,7 @@ impl Local {
         end_cancelled(&mut status, Timestamp::now());
         self.store.save(LOCAL, &status, None).await;
         let Some(mut journal) = self.store.journal(&job.uid) else { return };
-        let report = Note::Report(Box::new(Report { status, standstill: None }));
+        let report = Note::Report(Box::new(Report::from(status)));
         let mut append = |frame: Frame| match journal.try_lock()? && journal.take_over()? {
             true => journal.append(&frame.encode()?),
             false => Ok(()),

@@ -1,10 +1,12 @@
 //! What a running container uses, beside what it asked for.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use towline_core::syntax::quantity;
 
 /// What one of a job's pods uses now. The measurements are missing for a pod that has no agent.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ResourceUse {
     /// The job's name.
@@ -29,4 +31,19 @@ pub struct ResourceUse {
     pub memory_request_bytes: Option<u64>,
     /// Its limit.
     pub memory_limit_bytes: Option<u64>,
+}
+
+impl ResourceUse {
+    /// The requests and limits in a container's spec.
+    #[doc(hidden)]
+    pub fn asked_by(container: &Value) -> Self {
+        let amount = |bound: &str, resource: &str| quantity::value(container["resources"][bound][resource].as_str()?);
+        Self {
+            cpu_request: amount("requests", "cpu"),
+            cpu_limit: amount("limits", "cpu"),
+            memory_request_bytes: amount("requests", "memory").map(|bytes| bytes as u64),
+            memory_limit_bytes: amount("limits", "memory").map(|bytes| bytes as u64),
+            ..Self::default()
+        }
+    }
 }

@@ -1,11 +1,11 @@
 //! A pod that is kept for further runs.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// One of the caller's warm pods.
-#[derive(Debug, Clone, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WarmPod {
     /// The name of its Job.
@@ -19,7 +19,7 @@ pub struct WarmPod {
     /// Its image.
     pub image: String,
     /// `starting`, `idle`, `busy`, or `unknown` if it does not answer.
-    pub state: &'static str,
+    pub state: String,
     /// The job that it is busy with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,

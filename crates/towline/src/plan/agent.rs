@@ -5,12 +5,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::store::Guesses;
 use serde_json::Value;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use towline_agent::{PROGRAMS, Program};
 use towline_core::InputError;
 use towline_core::lifecycle::agent::{EarlierGuess, Evidence};
 use towline_core::manifest::copy;
-use towline_core::option::Property;
 use towline_core::render::agent::{self, AgentAnnotation, Delivery};
 use towline_core::status::Reason;
 use towline_core::syntax::values::AgentMode;
@@ -18,6 +17,14 @@ use towline_core::syntax::values::AgentMode;
 /// The agent for an architecture, if this build has it.
 pub fn program_for(architecture: &str) -> Option<&'static Program> {
     PROGRAMS.iter().find(|program| program.architecture == architecture)
+}
+
+/// The name of its ConfigMap, which takes a digest of all of it.
+pub(super) fn config_map_of(program: &Program) -> &'static str {
+    static NAMES: LazyLock<Vec<String>> =
+        LazyLock::new(|| PROGRAMS.iter().map(|program| agent::config_map_name(program.bytes)).collect());
+    let position = PROGRAMS.iter().position(|other| other.architecture == program.architecture);
+    position.map_or("", |position| &NAMES[position])
 }
 
 /// What was guessed for a job's agent: its node's architecture, or that its user may write anywhere.
@@ -37,18 +44,14 @@ impl Guess {
 }
 
 impl Plan {
-    fn flags_that_need_agent(&self) -> Vec<String> {
-        self.options.flags_with(Property::NeedsAgent)
-    }
-
     /// Whether its jobs are refused if they get no agent.
     pub fn needs_agent(&self) -> bool {
-        !self.flags_that_need_agent().is_empty()
+        !self.options.flags_that_need_agent().is_empty()
     }
 
     /// Whether they get it where they can. A manifest is left as it is unless an option needs the agent.
     pub fn wants_agent(&self) -> bool {
-        let is_default = self.call.is_direct && (self.documents.is_none() || self.source_had_agent);
+        let is_default = self.documents.is_none() || self.source_had_agent;
         self.needs_agent() || (is_default && self.options.agent != Some(AgentMode::Off))
     }
 
@@ -62,7 +65,7 @@ impl Plan {
 
     /// The refusal of a job that needs the agent and cannot have it.
     pub fn without_agent(&self, obstacle: InputError) -> Error {
-        let flags = self.flags_that_need_agent().join(", ");
+        let flags = self.options.flags_that_need_agent().join(", ");
         let message = format!("Towline's agent is needed for {flags}, but {}", obstacle.message);
         let error = Error::refused(Reason::AgentFailed, message);
         obstacle.hint.into_iter().fold(error, Error::with_hint)
@@ -75,13 +78,11 @@ impl Plan {
     }
 
     pub(super) fn check_agent_options(&self) -> Result<()> {
-        let direct_only = self.options.flags_with(Property::DirectOnly).join(", ");
-        if !self.call.is_direct && !direct_only.is_empty() {
-            return Err(Error::invalid(format!("a job that goes through a service cannot have {direct_only}"))
-                .with_hint("run it on the cluster directly"));
+        let flags = self.options.flags_that_need_agent().join(", ");
+        if self.call.sends_only_objects && self.needs_agent() {
+            return Err(Error::invalid(format!("a submission by SQS cannot have {flags}")).with_hint("use --service"));
         }
         if self.options.agent == Some(AgentMode::Off) && self.needs_agent() {
-            let flags = self.flags_that_need_agent().join(", ");
             return Err(Error::invalid(format!("Towline's agent is needed for {flags}, and --agent is off")));
         }
         if self.call.is_detached && (self.options.stdin == Some(true) || !self.options.port.is_empty()) {
@@ -108,7 +109,7 @@ impl Plan {
 
     /// Whether a copy keeps `--sync` and `--keep-failed`, which it can run without.
     pub(super) fn may_inherit_extras(&self) -> bool {
-        self.call.is_direct && self.options.agent != Some(AgentMode::Off)
+        self.options.agent != Some(AgentMode::Off)
     }
 
     /// A copy must not run on empty input, or without its setup, as if nothing were missing.
@@ -140,11 +141,29 @@ impl Plan {
         if self.options.agent != Some(AgentMode::On) && !self.keeps_pods() {
             return Ok(());
         }
+        self.add_likeliest_agent(object)
+    }
+
+    /// The Job or Pod as it will be if it gets the agent, with no cluster asked. None if it is not going to.
+    pub fn preview_agent(&self, object: &Value) -> Result<Option<Value>> {
+        if self.needs_agent() {
+            self.check_agent_fits(object)?;
+        } else if !self.wants_agent() || agent::check(object, &self.options).is_err() {
+            return Ok(None);
+        }
+        let mut preview = object.clone();
+        match self.add_likeliest_agent(&mut preview) {
+            Err(error) if self.needs_agent() => Err(error),
+            added => Ok(added.is_ok().then_some(preview)),
+        }
+    }
+
+    fn add_likeliest_agent(&self, object: &mut Value) -> Result<()> {
         let built: Vec<_> = PROGRAMS.iter().map(|program| program.architecture).collect();
         let evidence = Evidence { object, built: &built, earlier: None, can_restart: true, is_needed: true };
         let program = evidence.candidates().first().and_then(|architecture| program_for(architecture));
         let program = program.ok_or_else(|| self.without_agent(Self::no_program()))?;
-        let delivery = Delivery { config_map: agent::config_map_name(program.bytes), ..Delivery::default() };
+        let delivery = Delivery { config_map: config_map_of(program).to_owned(), ..Delivery::default() };
         agent::add(object, &self.options, &self.context, &delivery)?;
         Ok(())
     }

@@ -18,12 +18,14 @@ pub struct CallOptions {
     pub local: bool,
     /// The tasks of an `each` that is [`NO_FILE`].
     pub items: Option<Arc<Items>>,
-    /// Whether the submitter leaves at once, and so can move no files.
+    /// Whether the submitter leaves at once.
     pub is_detached: bool,
     /// Whether manifests that have no job, or several, are refused.
     pub wants_one_job: bool,
-    /// Whether the caller has the backend's credentials itself, and so can reach an agent.
-    pub is_direct: bool,
+    /// Whether a service runs the job, and so is sent its files whole.
+    pub is_for_service: bool,
+    /// Whether only the job's objects are passed on, as by SQS, so that it can have no agent.
+    pub sends_only_objects: bool,
     /// Whether it follows the job, and submits it again if that fails for a wrong guess about its agent.
     pub can_restart: bool,
     /// Whether it shows a terminal's output as it is, and not line by line.
@@ -35,6 +37,11 @@ pub struct CallOptions {
 }
 
 impl CallOptions {
+    /// Whether nothing stays with the job to move its files or deal its tasks. A service does that itself.
+    pub fn leaves_job_unattended(&self) -> bool {
+        self.is_detached && !self.is_for_service
+    }
+
     /// Awaits a step that creates nothing, and so may be left at any time.
     pub async fn unless_interrupted<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {

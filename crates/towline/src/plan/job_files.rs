@@ -4,6 +4,7 @@ use super::{NO_FILE, Plan};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::notices::Notices;
+use crate::ports::Listener;
 use crate::store::Store;
 use crate::task::blocking;
 use crate::transfer::{self, FetchTarget, FileList, TransferPlan};
@@ -37,7 +38,7 @@ impl Plan {
             self.context.files.table = Some(table);
             self.items = Some(items.into());
         }
-        if self.is_warm() {
+        if self.is_warm() && !self.call.is_for_service {
             return self.list_files(notices).await;
         }
         if self.spec.send.is_empty() || self.input_archive.is_some() {
@@ -47,7 +48,7 @@ impl Plan {
         let scratch_for = move |bytes| store.map_or_else(std::env::temp_dir, |store| store.scratch_for(bytes));
         let sends = self.spec.send.clone();
         let notices = notices.clone();
-        let for_a_secret = self.call.is_detached && !self.call.local;
+        let for_a_secret = self.call.leaves_job_unattended() && !self.call.local;
         let packed = blocking(move || transfer::pack(&sends, scratch_for, for_a_secret, &notices)).await;
         let (mut sent, input_archive) = packed.map_err(|error| error.within("--send"))?;
         let table: usize = self.context.files.inline().map(|(_, bytes)| bytes.len()).sum();
@@ -77,6 +78,16 @@ impl Plan {
         packed.or(self.file_list.as_ref().map(|list| &list.paths)).map_or(&[], Vec::as_slice)
     }
 
+    /// Opens the ports of `--port`, so that one in use is found before the job starts.
+    pub async fn listen(&self) -> Result<Vec<Arc<Listener>>> {
+        let mut listeners = Vec::new();
+        // A local job listens on this machine itself.
+        for port in self.options.port.iter().filter(|port| !self.call.local || port.local != port.remote) {
+            listeners.push(Arc::new(Listener::bind(*port).await?));
+        }
+        Ok(listeners)
+    }
+
     /// The tasks that the options ask for.
     pub fn tasks(&self) -> Result<Option<Tasks>> {
         Ok(Tasks::of(&self.options, self.context.files.table.as_ref().map(|table| table.rows))?)
@@ -94,6 +105,9 @@ impl Plan {
             .tasks()?
             .map(|tasks| tasks.indexes)
             .or(own_tasks.map(|count| (0..count.min(1 << 20) as u32).collect()));
+        if self.call.is_detached && self.call.is_for_service {
+            return Ok(None);
+        }
         if self.call.is_detached {
             if input_archive.is_some() {
                 return Err(transfer::too_large_for_a_secret().within("--send").into());
@@ -107,8 +121,8 @@ impl Plan {
         if let Some(target) = &fetch_target {
             target.check(indexes.as_deref()).map_err(|error| error.within("--fetch"))?;
         }
-        // Whoever deals the tasks fetches their outputs.
-        let fetch_target = fetch_target.filter(|_| !self.keeps_pods());
+        // Whoever deals the tasks fetches their outputs. A service hands them on.
+        let fetch_target = fetch_target.filter(|_| !self.keeps_pods() || self.call.is_for_service);
         let has_any = input_archive.is_some() || fetch_target.is_some();
         Ok(has_any.then_some(TransferPlan { input_archive, fetch_target }))
     }

@@ -23,11 +23,12 @@ pub fn obstacle_to_warm(spec: &JobSpec, has_manifests: bool) -> Option<&'static 
 pub fn applicable_defaults(defaults: &JobSpec, own: &JobSpec, call: &CallOptions) -> JobSpec {
     let mut defaults = defaults.clone();
     let has_manifests = own.from.is_some() || !own.filename.is_empty();
-    let fetches_unattended = call.is_detached && !own.fetch.is_empty();
-    if !call.is_direct || call.is_pool || fetches_unattended || obstacle_to_warm(own, has_manifests).is_some() {
+    let fetches_unattended = call.leaves_job_unattended() && !own.fetch.is_empty();
+    let has_obstacle = call.is_pool || fetches_unattended || obstacle_to_warm(own, has_manifests).is_some();
+    if call.sends_only_objects || has_obstacle {
         defaults.warm = None;
     }
-    if !call.is_direct || call.is_detached || !has_tasks(own) {
+    if call.leaves_job_unattended() || !has_tasks(own) {
         defaults.workers = None;
     }
     let has_workers = own.workers.or(defaults.workers).is_some();

@@ -1,9 +1,9 @@
 //! What `--warm` and `--workers` make of a plan, and what they cannot go with.
 
 use super::Plan;
+use super::agent::config_map_of;
 use super::kept_options::{has_tasks, obstacle_to_warm};
 use crate::error::{Error, Result};
-use crate::notices::Notices;
 use serde_json::Value;
 use towline_agent::PROGRAMS;
 use towline_core::JobOptions;
@@ -33,8 +33,8 @@ impl Plan {
         self.is_warm() || self.options.workers.is_some()
     }
 
-    /// Refuses what cannot go with kept pods. A copy must have its source by now.
-    pub fn check_kept_pods(&mut self, notices: &Notices) -> Result<()> {
+    /// Refuses what cannot go with kept pods. A copy must have its source by now. Gives any warnings.
+    pub fn check_kept_pods(&mut self) -> Result<Vec<String>> {
         let JobOptions { workers, slots, idle, fetch, .. } = &self.options;
         let refuse = |message: &str, hint: &str| Err(Error::invalid(message).with_hint(hint));
         if let Some(obstacle) = obstacle_to_warm(&self.spec, self.documents.is_some()).filter(|_| self.is_warm()) {
@@ -55,19 +55,19 @@ impl Plan {
                 "add --array or --each, or use --warm",
             );
         }
-        if self.call.is_detached && (workers.is_some() || (self.is_warm() && !fetch.is_empty())) {
+        if self.call.leaves_job_unattended() && (workers.is_some() || (self.is_warm() && !fetch.is_empty())) {
             return refuse("--workers, and --fetch from a warm pod, need a client that stays", "use `towline run`");
         }
         if self.keeps_pods() && self.options.keep_failed.is_some() {
-            notices.warn("--keep-failed does nothing in a pod that goes on to other work");
             self.edit_spec(|spec| spec.keep_failed = None)?;
+            return Ok(vec!["--keep-failed does nothing in a pod that goes on to other work".to_owned()]);
         }
-        Ok(())
+        Ok(Vec::new())
     }
 
     /// Gives a copy the workers of its source, if it can have them.
     pub(super) fn inherit_workers(&mut self, source: &Value) -> Result<()> {
-        let workers = Workers::on(source).filter(|_| self.may_inherit_extras() && !self.call.is_detached);
+        let workers = Workers::on(source).filter(|_| self.may_inherit_extras() && !self.call.leaves_job_unattended());
         let Some(Workers { count, slots, has_chosen_slots, idle, .. }) = workers else { return Ok(()) };
         self.edit_spec(|spec| {
             spec.workers.get_or_insert(count);
@@ -86,11 +86,12 @@ impl Plan {
         })?;
         plan.context.variables.clear();
         plan.context.secrets.clear();
+        plan.context.files.sent = None;
         plan.call.can_restart = false;
         let bundle = plan.transformed(plan.bundle()?).await?;
         let run =
             WarmRun { host: &bundle.workloads[0].document.object, options: &self.options, sent: self.sent_paths() };
-        let agents: Vec<_> = PROGRAMS.iter().map(|program| agent::config_map_name(program.bytes)).collect();
+        let agents: Vec<_> = PROGRAMS.iter().map(|program| config_map_of(program).to_owned()).collect();
         plan.context.warm = Some(agent::warm_layout(run, &agents)?);
         let mut assignment = agent::warm_assignment(run, name, &self.context)?;
         let runs_once = self.options.retries.unwrap_or(0) == 0;

@@ -1,6 +1,7 @@
 //! A job description with everything read that it takes from this machine.
 
 mod agent;
+mod agent_request;
 mod call;
 mod job_files;
 mod kept_options;
@@ -10,9 +11,10 @@ mod rerun;
 mod variables;
 
 pub use agent::{Guess, program_for};
+pub use agent_request::AgentRequest;
 pub use call::{CallOptions, NO_FILE, call_back};
 pub use kept_pods::WarmHost;
-pub use rerun::{is_warm_recipe, stored_options};
+pub use rerun::stored_options;
 
 use crate::error::{Error, Result};
 use crate::per_process::PerProcess;
@@ -20,6 +22,8 @@ use crate::settings::Settings;
 use crate::store::Guesses;
 use crate::task::{blocking, unique_id};
 use crate::transfer::{FileList, InputArchive};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 use std::sync::Arc;
 use towline_core::job_files::JobFiles;
@@ -219,10 +223,16 @@ impl Plan {
                 .into_iter()
                 .filter_map(|field| object[field].as_object())
                 .filter(|_| object["kind"] == "Secret");
-            let data = data.flat_map(|data| data.values()).filter_map(Value::as_str).map(str::to_owned);
-            data.chain(copy::variable_values(object)).collect::<Vec<_>>()
+            let texts = data.flat_map(|data| data.values()).filter_map(Value::as_str);
+            let decoded = texts.clone().filter_map(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
+            texts.map(str::to_owned).chain(decoded).chain(copy::variable_values(object)).collect::<Vec<_>>()
         };
         own.chain(self.documents.iter().flatten().flat_map(in_object)).collect()
+    }
+
+    /// What a status says of the command in its options.
+    pub fn shown_command(&self) -> Vec<String> {
+        self.values().shown_command(self.options.argv().unwrap_or_default())
     }
 
     /// Takes those values out of an error, in case the server quoted one.

@@ -20,7 +20,7 @@ pub fn stored_options(recipe: &Value) -> JobSpec {
 }
 
 /// Whether a recipe is that of a warm run, which has options as a local job's does.
-pub fn is_warm_recipe(recipe: &Value) -> bool {
+fn is_warm_recipe(recipe: &Value) -> bool {
     recipe["options"]["warm"] == true
 }
 
@@ -31,8 +31,13 @@ impl Plan {
         Ok(name.map_err(|error| error.within("--from"))?)
     }
 
+    /// Makes this a plan for a copy of an object, or of what was stored of a job on a cluster.
+    pub fn copy(&mut self, source: &Value) -> Result<()> {
+        if is_warm_recipe(source) { self.copy_options(source) } else { self.copy_object(source) }
+    }
+
     /// Makes this a plan for a copy of a CronJob, a Job or a Pod.
-    pub fn copy_object(&mut self, source: &Value) -> Result<()> {
+    fn copy_object(&mut self, source: &Value) -> Result<()> {
         let forbids_overlap = source["spec"]["concurrencyPolicy"] == "Forbid" && self.spec.force != Some(true);
         if forbids_overlap && let Some(run) = source["status"]["active"][0]["name"].as_str() {
             let message =
@@ -71,7 +76,7 @@ impl Plan {
         if self.spec.command.is_empty() {
             flags.push("-- COMMAND".to_owned());
         }
-        if recipe["hadPatch"] == true && self.spec.patch.is_empty() {
+        if recipe["hadPatch"] == true && self.patches.is_empty() {
             return Err(Error::invalid("the job's patches were not stored").with_hint("pass --patch PATH again"));
         }
         copy::ask_for(&flags)?;
@@ -104,10 +109,9 @@ impl Plan {
             towline_core::json::remove(&mut options, "setup");
         }
         let mut recipe = json!({"options": options, "variables": self.variable_names()});
-        let JobOptions { stdin, setup, patch, .. } = &self.options;
-        for (key, had) in
-            [("hadStdin", *stdin == Some(true)), ("hadSetup", setup.is_some()), ("hadPatch", !patch.is_empty())]
-        {
+        let JobOptions { stdin, setup, .. } = &self.options;
+        let had_patch = !self.patches.is_empty();
+        for (key, had) in [("hadStdin", *stdin == Some(true)), ("hadSetup", setup.is_some()), ("hadPatch", had_patch)] {
             if had {
                 recipe[key] = true.into();
             }

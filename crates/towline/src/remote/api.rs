@@ -67,13 +67,13 @@ async fn read_problem(reply: Response, limit: Duration) -> ProblemDocument {
     }
 }
 
-fn refusal(status: StatusCode, ProblemDocument { detail, hint, reason, .. }: ProblemDocument) -> Error {
+pub fn refusal(status: StatusCode, ProblemDocument { detail, hint, reason, .. }: ProblemDocument) -> Error {
     let error = match status.as_u16() {
         _ if detail.is_empty() => {
             Error::new(ErrorKind::Unreachable, format!("the answer {status} is not a Towline service's"))
         }
         400 | 413 | 422 => Error::invalid(detail),
-        404 => Error::new(ErrorKind::NotFound, detail),
+        404 | 410 => Error::new(ErrorKind::NotFound, detail),
         500.. => Error::new(ErrorKind::Unreachable, detail),
         _ => Error::refused(reason.unwrap_or(Reason::Forbidden), detail),
     };
@@ -101,7 +101,8 @@ impl ServiceApi {
         if !token.chars().all(|c| c.is_ascii_graphic()) {
             return Err(Error::invalid("TOWLINE_TOKEN holds characters that no token has"));
         }
-        let mut builder = crate::net::http_builder(&base, settings.timeouts.connect);
+        // A WebSocket takes a connection of its own, also through a proxy that offers HTTP/2.
+        let mut builder = crate::net::http_builder(&base, settings.timeouts.connect).http1_only();
         if base.scheme() == "http" {
             // Reading the system's certificates takes longer than most commands do.
             builder = builder.tls_certs_only([]);
@@ -163,7 +164,7 @@ impl ServiceApi {
         let mut may_have_arrived = false;
         loop {
             let failed = match tokio::time::timeout(limit, request().send()).await {
-                Ok(Ok(reply)) if reply.status().is_success() => {
+                Ok(Ok(reply)) if reply.status().is_success() || reply.status() == StatusCode::SWITCHING_PROTOCOLS => {
                     self.has_answered.store(true, Relaxed);
                     if self.is_down.swap(false, Relaxed) {
                         self.notices.info("the service answers again");

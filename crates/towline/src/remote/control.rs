@@ -7,11 +7,11 @@ use crate::error::{ErrorKind, Result};
 use crate::wire::{CancelQuery, DeleteQuery};
 use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, StatusCode};
-use towline_core::status::Verdict;
+use towline_core::status::{State, Verdict};
 use towline_core::tracker::JobRef;
 
 /// Repeats a request until the service says that it has been carried out.
-async fn repeat_until_done(api: &ServiceApi, request: impl Fn() -> RequestBuilder) -> Result<()> {
+pub async fn repeat_until_done(api: &ServiceApi, request: impl Fn() -> RequestBuilder) -> Result<()> {
     let mut status = api.send(Retry::Briefly, &request).await?.status();
     while status == StatusCode::ACCEPTED {
         status = match api.send(Retry::Briefly, &request).await {
@@ -30,8 +30,12 @@ impl ControlJobs for Remote {
         repeat_until_done(api, || api.request(Method::POST, &["jobs", job.id(), "cancel"], &())).await
     }
 
-    async fn begin_stop(&self, job: &JobRef, _: &Verdict) -> Result<()> {
+    async fn begin_stop(&self, job: &JobRef, verdict: &Verdict) -> Result<()> {
         let api = self.api()?;
+        if verdict.state == State::Succeeded {
+            api.send(Retry::Briefly, || api.request(Method::POST, &["jobs", job.id(), "finish"], &())).await?;
+            return Ok(());
+        }
         let query = CancelQuery { wait: Some(false) };
         api.send(Retry::Briefly, || api.request(Method::POST, &["jobs", job.id(), "cancel"], &query)).await?;
         Ok(())

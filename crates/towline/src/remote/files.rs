@@ -47,13 +47,13 @@ pub async fn upload(api: &ServiceApi, archive: &InputArchive) -> Result<String> 
     Ok(reply.upload)
 }
 
-async fn list_outputs(api: &ServiceApi, job: &JobRef) -> Result<OutputList> {
+pub async fn list_outputs(api: &ServiceApi, job: &JobRef) -> Result<OutputList> {
     api.get(&["jobs", job.id(), "outputs"], &()).await
 }
 
 /// Whoever submitted the job wrote these, so they are kept inside the caller's folder. The service skips
 /// the same ones that are not valid, so the outputs' numbers agree.
-fn confined_fetches(list: &OutputList) -> Vec<Fetch> {
+pub fn confined_fetches(list: &OutputList) -> Vec<Fetch> {
     list.fetch.iter().filter_map(|text| Fetch::parse(text).ok()).map(|fetch| fetch.confined()).collect()
 }
 
@@ -62,9 +62,12 @@ impl TransferFiles for Remote {
     /// Waits for the job's end, and puts each task's last outputs in place.
     async fn transfer(&self, job: &JobRef, plan: TransferPlan, mut ended: FinalStatus) -> Result<TransferReport> {
         let api = self.api()?;
-        let (Some(target), Some(status)) = (plan.fetch_target, final_status(&mut ended).await) else {
-            return Ok(TransferReport::default());
+        let Some(target) = plan.fetch_target else { return Ok(TransferReport::default()) };
+        let status = tokio::select! {
+            status = final_status(&mut ended) => status,
+            never = self.sync(job, &target) => match never {},
         };
+        let Some(status) = status else { return Ok(TransferReport::default()) };
         let list = list_outputs(api, job).await?;
         let mut by_pod = BTreeMap::<&str, Vec<&StoredOutput>>::new();
         for output in &list.outputs {
@@ -73,8 +76,14 @@ impl TransferFiles for Remote {
         let mut by_task = BTreeMap::new();
         for attempt in &status.attempts {
             if let Some(outputs) = by_pod.remove(attempt.pod.as_str()) {
-                by_task.insert(attempt.index, (&attempt.pod, outputs));
+                by_task.insert(attempt.index, (attempt.pod.as_str(), outputs));
             }
+        }
+        // Workers keep only the outputs of a task's last attempt.
+        let is_of_worker =
+            |pod: &str, index: Option<u32>| index.is_some_and(|index| pod == StoredOutput::key_of_task(index));
+        for (pod, outputs) in by_pod.into_iter().filter(|(pod, outputs)| is_of_worker(pod, outputs[0].index)) {
+            by_task.insert(outputs[0].index, (pod, outputs));
         }
         let downloader = &Downloader { api, job, target, fetches: confined_fetches(&list), store: &self.store };
         let mut downloads = Vec::new();
@@ -84,7 +93,7 @@ impl TransferFiles for Remote {
         let mut downloads = futures::stream::iter(downloads).buffered(DOWNLOADS_AT_ONCE);
         let mut collector = OutputCollector::new(api.notices.clone());
         while let Some((index, pod, staged)) = downloads.next().await {
-            collector.add(index, pod, staged, false);
+            collector.add(index, pod, staged, is_of_worker(pod, index));
         }
         Ok(collector.close(&status))
     }

@@ -3,15 +3,21 @@
 mod admin;
 mod api;
 mod connect;
+mod containers;
 mod control;
 mod files;
+mod process;
 mod query;
+mod relay;
 mod service;
+mod socket;
 mod sqs;
 mod sqs_queue;
 mod stream;
 mod submit;
+mod sync;
 mod tokens;
+mod warm_pods;
 
 pub use connect::connection;
 pub use sqs::enqueue;

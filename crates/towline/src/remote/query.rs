@@ -58,7 +58,7 @@ impl QueryJobs for Remote {
 
     async fn report(&self, job: &JobRef) -> Result<Report> {
         let JobDetail { status, main_result } = self.api()?.get(&["jobs", job.id()], &()).await?;
-        Ok(Report { status, standstill: main_result.map(Standstill::HeldBySidecar) })
+        Ok(Report { status, standstill: main_result.map(Standstill::HeldBySidecar), open_tasks: None })
     }
 
     async fn list(&self, options: &ListOptions, all_clusters: bool) -> Result<Listing> {

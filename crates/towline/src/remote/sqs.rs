@@ -39,8 +39,9 @@ pub async fn enqueue(settings: &Settings, url: Option<&str>, spec: JobSpec) -> R
     SqsQueue::check(url)?;
     let priority = spec.priority.or(settings.job_defaults.priority).unwrap_or_default();
     let blame = settings.blame_for(&spec);
-    let call = CallOptions { is_detached: true, ..CallOptions::default() };
+    let call = CallOptions { is_detached: true, sends_only_objects: true, ..CallOptions::default() };
     let mut plan = Plan::read(spec, call, settings).await.map_err(blame)?;
+    plan.check_kept_pods()?;
     plan.load_job_files(None, &settings.notices).await?;
     let unsendable = [
         (settings.is_local(), "--local"),

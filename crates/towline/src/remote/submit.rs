@@ -3,7 +3,7 @@
 use super::api::{Retry, json_body};
 use super::files;
 use super::service::Remote;
-use crate::backend::{Started, Submitted, TransferFiles};
+use crate::backend::{Started, Submitted};
 use crate::connection::SubmitJobs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::DryRun;
@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use towline_core::manifest::Document;
-use towline_core::option::Property;
+use towline_core::option::{Definition, Property};
 use towline_core::render::Lifetime;
 use towline_core::syntax::names;
 use towline_core::{JobSpec, marks, spec};
@@ -43,13 +43,11 @@ fn take_template(spec: &mut JobSpec) -> Result<Option<(String, BTreeMap<String, 
 
 #[async_trait]
 impl SubmitJobs for Remote {
-    async fn submit(&self, spec: JobSpec, mut call: CallOptions) -> Result<(Submitted, Lifetime)> {
-        // The service stays with the job, so nothing is refused for the caller's leaving.
-        let is_detached = std::mem::take(&mut call.is_detached);
+    async fn submit(&self, spec: JobSpec, call: CallOptions) -> Result<(Submitted, Lifetime)> {
         let (plan, request) = call.unless_interrupted(self.build_request(spec, call.clone())).await?;
         plan.check_job_count()?;
-        let mut fetch_target =
-            if is_detached { None } else { plan.transfers()?.and_then(|transfers| transfers.fetch_target) };
+        let mut fetch_target = plan.transfers()?.and_then(|transfers| transfers.fetch_target);
+        let ports = plan.listen().await?;
         let posted = self.post_request(&request, None, &plan.context.submission).await;
         let SubmitReply { jobs, summary } = posted.map_err(|error| match error.kind() {
             ErrorKind::Unknown => error
@@ -60,10 +58,13 @@ impl SubmitJobs for Remote {
         let Some(first) = jobs.first() else {
             return Err(Error::new(ErrorKind::NotFound, "the job was queued, and has been purged since"));
         };
-        if !is_detached && fetch_target.is_none() && plan.spec.from.is_some() {
+        if !call.is_detached && fetch_target.is_none() && plan.spec.from.is_some() {
             // A copy fetches what its source did. It is queued by now, so a failure to ask must not fail it.
-            let fetches = self.fetches(&first.into()).await.unwrap_or_default();
-            fetch_target = FetchTarget::new(fetches, ".".as_ref(), plan.spec.force == Some(true));
+            if let Ok(list) = files::list_outputs(self.api()?, &first.into()).await {
+                let target =
+                    FetchTarget::new(files::confined_fetches(&list), ".".as_ref(), plan.spec.force == Some(true));
+                fetch_target = target.map(|target| target.synced_every(list.sync));
+            }
         }
         let jobs = jobs
             .into_iter()
@@ -76,6 +77,10 @@ impl SubmitJobs for Remote {
             resources: summary.resources,
             warnings: summary.warnings,
             transfers,
+            ports,
+            awaits_client: summary.awaits_client,
+            keep_failed: summary.keep_failed,
+            slots: summary.slots,
             ..Submitted::default()
         };
         Ok((submitted, Lifetime { start_timeout: None, stop_sidecars: false, ..plan.lifetime }))
@@ -97,16 +102,19 @@ impl Remote {
         let template = take_template(&mut spec)?;
         let with_defaults = spec::overlay(self.settings.job_defaults.clone(), spec.clone());
         let lifecycle = spec::select(&with_defaults, |option| option.has(Property::AlwaysDefaulted));
-        let mut plan = Plan::read(spec, call, &self.settings).await?;
+        let mut plan = Plan::read(spec, CallOptions { is_for_service: true, ..call }, &self.settings).await?;
         plan.load_job_files(Some(&self.store), &self.settings.notices).await?;
         let mut request = SubmitRequest {
             namespace: self.settings.namespace.clone(),
             cluster: self.cluster(),
             local: self.settings.is_local() || plan.call.local,
+            attach: plan.call.shows_terminal && plan.options.tty == Some(true),
+            pool: plan.call.is_pool,
             ..SubmitRequest::default()
         };
         if plan.call.transform.is_some() && !request.local {
-            request.job = lifecycle;
+            let for_agent = |option: &Definition| option.has(Property::ShapesAgent) && plan.needs_agent();
+            request.job = spec::overlay(lifecycle, spec::select(&plan.spec, for_agent));
             request.manifests = self.transformed_objects(&mut plan).await?;
             return Ok((plan, request));
         }
@@ -144,6 +152,13 @@ impl Remote {
             return Err(Error::invalid(
                 "through a service, a transform hook cannot be used with --from or a large --send",
             ));
+        }
+        let has_files = !plan.options.fetch.is_empty() || plan.context.files.inline().next().is_some();
+        if plan.keeps_pods() || (plan.needs_agent() && has_files) {
+            let flags = plan.options.flags_that_need_agent().join(", ");
+            let others = if plan.keeps_pods() { "" } else { " beside --send, --fetch or --each" };
+            let message = format!("through a service, a transform hook cannot be used with {flags}{others}");
+            return Err(Error::invalid(message).with_hint("use a patch"));
         }
         plan.place(&self.namespace().await?, &self.settings);
         let bundle = plan.transformed(plan.bundle()?).await?;

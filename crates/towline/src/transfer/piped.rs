@@ -104,20 +104,28 @@ pub async fn receive_archive<T: Send + 'static>(
     meter: Meter,
     read: impl FnOnce(&mut dyn Read) -> io::Result<T> + Send + 'static,
 ) -> Result<Piped<T>> {
+    let read_whole = move |archive: &mut dyn Read| {
+        let value = read(archive)?;
+        match io::copy(&mut archive.take(LONGEST_PADDING), &mut io::sink())? {
+            0..BLOCK => Err(io::Error::other("the archive was cut short")),
+            LONGEST_PADDING => Err(io::Error::other("the archive goes on after its end")),
+            _ => Ok(value),
+        }
+    };
+    receive_output(process, input, meter, read_whole).await
+}
+
+/// The same for a `read` that takes all of the output, and does not look into it.
+pub async fn receive_output<T: Send + 'static>(
+    process: Process,
+    input: Vec<u8>,
+    meter: Meter,
+    read: impl FnOnce(&mut dyn Read) -> io::Result<T> + Send + 'static,
+) -> Result<Piped<T>> {
     let Process { control, mut stdin, stdout, stderr } = process;
     let mut archive = BufReader::with_capacity(PIPE_SIZE, Metered::new(SyncIoBridge::new(stdout), meter));
     let reading = async {
-        let (value, was_cut) = blocking(move || {
-            let value = read(&mut archive).and_then(|value| {
-                match io::copy(&mut (&mut archive).take(LONGEST_PADDING), &mut io::sink())? {
-                    0..BLOCK => Err(io::Error::other("the archive was cut short")),
-                    LONGEST_PADDING => Err(io::Error::other("the archive goes on after its end")),
-                    _ => Ok(value),
-                }
-            });
-            (value, archive.get_ref().is_closed)
-        })
-        .await;
+        let (value, was_cut) = blocking(move || (read(&mut archive), archive.get_ref().is_closed)).await;
         if !was_cut {
             control.hang_up();
         }

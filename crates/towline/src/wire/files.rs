@@ -37,6 +37,9 @@ pub struct UploadReply {
 pub struct OutputList {
     /// The job's `fetch` options.
     pub fetch: Vec<String>,
+    /// The seconds of its `sync` option.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<u64>,
     /// For each `pod` and each `number` among those, an archive or a `problem`.
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
     pub outputs: Vec<StoredOutput>,

@@ -7,6 +7,7 @@
 mod clusters;
 mod files;
 mod identity;
+mod inside;
 mod jobs;
 mod options;
 mod problem;
@@ -20,7 +21,14 @@ mod tests;
 pub use clusters::ClusterStatus;
 pub use files::{OutputList, SentFiles, UploadQuery, UploadReply};
 pub use identity::{Identity, NewToken, Principal, Role, TokenRecord, TokenRequest};
-pub use jobs::{CancelQuery, DeleteQuery, FilterQuery, JobDetail, JobPage, JournalQuery, PageQuery, PruneRequest};
+pub use inside::{
+    AgentQuery, ContainerInfo, ContainersQuery, LARGEST_SOCKET_MESSAGE, PortQuery, SOCKET_CHUNK, STDERR, STDOUT,
+    SocketEnding, SocketOrder, WarmPodQuery, socket_config,
+};
+pub use jobs::{
+    CancelQuery, DeleteQuery, FilterQuery, JobDetail, JobPage, JournalQuery, PageQuery, PruneRequest, TaskPage,
+    TaskQuery,
+};
 
 pub use problem::ProblemDocument;
 #[cfg(feature = "openapi")]

@@ -57,6 +57,7 @@ impl PartialSchema for JobSchema {
             .property("state", of_type(Type::String).enum_values(Some(State::NAMES)))
             .property("labels", of_type(Type::Object))
             .property("images", list_of(Type::String))
+            .property("command", list_of(Type::String))
             .property("heldBy", list_of(Type::String))
             .property("warnings", list_of(Type::String))
             .property("history", list_of(Type::Object))

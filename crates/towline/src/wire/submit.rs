@@ -41,6 +41,12 @@ pub struct SubmitRequest {
     pub template: Option<String>,
     /// The values of the template's parameters.
     pub parameters: BTreeMap<String, String>,
+    /// With the option `tty`, the command waits for the caller to take its terminal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub attach: bool,
+    /// The job's workers get no tasks, and run the processes that the caller starts, as those of a Python pool do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pool: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -94,6 +100,15 @@ pub struct SubmitSummary {
     /// The objects that it is going to create, as `kind/name`.
     pub resources: Vec<String>,
     pub warnings: Vec<String>,
+    /// Whether the command of its one job waits for the caller to take its streams.
+    #[serde(default, rename = "awaitsClient", skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_client: bool,
+    /// For how many seconds that job's container stays after a failure.
+    #[serde(rename = "keepFailed", skip_serializing_if = "Option::is_none")]
+    pub keep_failed: Option<u64>,
+    /// How many tasks each of its workers runs at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<u32>,
 }
 
 /// What a submission would create, with the values of Secrets left out.

@@ -1,5 +1,6 @@
 //! The loop of a dealt job's writer: it takes in news, stores what follows from that, and only then gives orders.
 
+use super::durability::{Durability, OrderGate};
 use super::fetching::Fetching;
 use super::host::Host;
 use super::job::{DealtJob, saved_changes};
@@ -10,7 +11,7 @@ use crate::error::Result;
 use crate::follow::Recorder;
 use crate::store::frame::{Frame, Note};
 use crate::task::until;
-use crate::transfer::fetched_notice;
+use crate::transfer::{OutputRequest, fetched_notice};
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 use std::collections::HashSet;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 use towline_core::dealing::{Dealing, Dismissal, Step};
-use towline_core::status::{Reason, State, Verdict};
+use towline_core::status::{Notice, Reason, State, Verdict};
 use towline_protocol::work::{Assignment, Order, Ticket};
 
 /// How often it looks for the order to stop.
@@ -39,6 +40,11 @@ pub struct Commission {
     pub assignment: Option<Assignment>,
     pub preparation: Option<Preparation>,
     pub claim: Option<Claim>,
+    /// What the job's followers are told first.
+    pub notices: Vec<Notice>,
+    /// A service has these two: its journals are copied elsewhere, and it keeps outputs for its callers.
+    pub durability: Option<Durability>,
+    pub output_request: Option<Arc<OutputRequest>>,
 }
 
 enum News {
@@ -54,6 +60,7 @@ struct Dealer<'a> {
     dealing: Dealing,
     host: Host<'a>,
     links: Links,
+    gate: Option<OrderGate>,
     fetching: Option<Fetching>,
     assignment: Option<Assignment>,
     is_present_only: bool,
@@ -76,8 +83,18 @@ pub async fn deal(job: &DealtJob, mut recorder: Recorder, commission: Commission
     if recorder.tracker.result().is_some() {
         return host.finish(&mut recorder).await;
     }
-    let Commission { is_present_only, marks_caught_up, assignment, preparation, claim } = commission;
-    let mut links = Links::new(preparation);
+    let Commission {
+        is_present_only,
+        marks_caught_up,
+        assignment,
+        preparation,
+        claim,
+        notices,
+        durability,
+        output_request,
+    } = commission;
+    recorder.add_frame(Frame { notes: notices.into_iter().map(Note::Notice).collect(), ..Frame::default() });
+    let mut links = Links::new(preparation, durability.clone());
     match claim {
         // Most warm runs are over before a watch of their pod would have begun.
         Some(claim) => links.adopt(job, claim),
@@ -85,8 +102,7 @@ pub async fn deal(job: &DealtJob, mut recorder: Recorder, commission: Commission
         None => host.observe(&recorder),
     }
     let dealing = job.replay();
-    let fetching =
-        Fetching::new(&job.reference.uid, &job.config.outputs, dealing.running(), job.settings.notices.clone());
+    let fetching = Fetching::new(job, output_request, dealing.running());
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut dealer = Dealer {
@@ -95,6 +111,7 @@ pub async fn deal(job: &DealtJob, mut recorder: Recorder, commission: Commission
         dealing,
         host,
         links,
+        gate: durability.map(OrderGate::new),
         fetching: fetching.filter(|_| !is_present_only),
         assignment: assignment.or_else(|| job.config.assignment.clone()),
         is_present_only,
@@ -131,7 +148,7 @@ impl Dealer<'_> {
         loop {
             self.act().await;
             if self.ending.is_none() && self.dealing.is_done() {
-                self.begin_ending();
+                self.begin_ending().await;
             }
             let has_caught_up = self.has_caught_up();
             match &self.ending {
@@ -198,6 +215,9 @@ impl Dealer<'_> {
         }
         self.last_heartbeat = Instant::now();
         self.recorder.heartbeat();
+        if let Some(gate) = &mut self.gate {
+            gate.make_due();
+        }
         let outage = self.host.outage();
         self.recorder.update_writer(|writer| writer.outage = outage);
         self.host.observe(&self.recorder);
@@ -229,7 +249,7 @@ impl Dealer<'_> {
                     self.dealing.pod_ended(uid, &ending, tracker.is_stopping_its_pods(), now);
                 }
                 None if is_wanted && pod.runs_agent() && !self.links.has(uid) => {
-                    self.links.open(self.job, pod, position)
+                    self.links.open(self.job, pod, position, self.dealing.has_dealt_to(uid))
                 }
                 _ => {}
             }
@@ -290,14 +310,18 @@ impl Dealer<'_> {
         if !self.is_present_only {
             self.dealing.deal(Timestamp::now());
         }
-        let Step { changes, output, gaps, notices, orders, started, to_fetch } = self.dealing.take_step();
+        let Step { changes, output, gaps, notices, mut orders, started, to_fetch } = self.dealing.take_step();
         let notes = gaps.into_iter().map(Note::Gap).chain(notices.into_iter().map(Note::Notice)).collect();
         self.has_new_status |= !changes.is_empty();
+        let output_size = output.iter().map(|output| output.records().0.len()).sum();
         self.recorder.add_frame(Frame { output, notes, saved: saved_changes(&changes) });
         let had_journal = !self.recorder.has_given_up();
         self.recorder.flush().await;
         if had_journal && self.recorder.has_given_up() {
             self.job.mark_journal_cut();
+        }
+        if let Some(gate) = &mut self.gate {
+            orders = gate.pass(orders, output_size).await;
         }
         let may_be_given = |order: &Order| !self.is_present_only || !matches!(order, Order::Start { .. });
         for (worker, order) in orders.into_iter().filter(|(_, order)| may_be_given(order)) {
@@ -329,7 +353,10 @@ impl Dealer<'_> {
         self.last_status = Some(Instant::now());
     }
 
-    fn begin_ending(&mut self) {
+    async fn begin_ending(&mut self) {
+        if let Some(gate) = &self.gate {
+            gate.durability.confirm().await;
+        }
         let dismissal = Dismissal::new(&self.dealing, self.job.config.warm.as_ref().map(|warm| warm.start));
         self.links.send_to_all(&dismissal.order);
         self.ending = Some((dismissal, Instant::now() + LAST_WAIT));

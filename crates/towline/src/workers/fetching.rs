@@ -1,10 +1,10 @@
 //! Brings the outputs of a dealt job's attempts: each one's at its end, and with `--sync` before that.
 
-use super::config::Outputs;
-use crate::agent::{self, Agent, SessionError, Syncer};
+use super::job::DealtJob;
+use crate::agent::{self, Agent, OutputSource, SessionError, Syncer};
 use crate::notices::Notices;
 use crate::task::Task;
-use crate::transfer::FetchTarget;
+use crate::transfer::{DownloadError, FetchTarget, OutputRequest, StoredOutput};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,11 +21,18 @@ struct Fetched {
     problem: Option<String>,
 }
 
+/// Where outputs go.
+#[derive(Clone)]
+enum Destination {
+    Folder(FetchTarget),
+    Store(Arc<OutputRequest>),
+}
+
 pub struct Fetching {
     job: String,
-    target: FetchTarget,
+    destination: Destination,
     /// The same for the attempts that an earlier dealer has begun to bring the outputs of.
-    second_try: (FetchTarget, Vec<Ticket>),
+    second_try: (Destination, Vec<Ticket>),
     notices: Notices,
     turns: Arc<Semaphore>,
     syncing: HashMap<Ticket, Task>,
@@ -43,17 +50,21 @@ fn locate(folder: &str, wanted: &Fetch) -> String {
 impl Fetching {
     /// None for a job with no outputs. `earlier` are the attempts that an earlier dealer has left.
     pub fn new(
-        job: &str,
-        outputs: &Outputs,
+        job: &DealtJob,
+        request: Option<Arc<OutputRequest>>,
         earlier: impl Iterator<Item = RunningAttempt>,
-        notices: Notices,
     ) -> Option<Self> {
+        let outputs = &job.config.outputs;
+        let destination = |is_second_try| match &request {
+            Some(request) => (!request.fetches.is_empty()).then(|| Destination::Store(request.clone())),
+            None => outputs.target(is_second_try).map(Destination::Folder),
+        };
         let begun = earlier.filter(|attempt| attempt.has_exited || outputs.sync.is_some());
         Some(Self {
-            job: job.to_owned(),
-            target: outputs.target(false)?,
-            second_try: (outputs.target(true)?, begun.map(|attempt| attempt.ticket).collect()),
-            notices,
+            job: job.reference.uid.clone(),
+            destination: destination(false)?,
+            second_try: (destination(true)?, begun.map(|attempt| attempt.ticket).collect()),
+            notices: job.settings.notices.clone(),
             turns: Arc::new(Semaphore::new(FETCHES_AT_ONCE)),
             syncing: HashMap::new(),
             fetching: HashMap::new(),
@@ -68,14 +79,15 @@ impl Fetching {
             agent: agent.clone(),
             folder: work::folder_of(&self.job, attempt.ticket),
             index: attempt.index,
-            target: if tickets.contains(&attempt.ticket) { overwriting } else { &self.target }.clone(),
+            destination: if tickets.contains(&attempt.ticket) { overwriting } else { &self.destination }.clone(),
             notices: self.notices.clone(),
         }
     }
 
     /// Copies what a running attempt writes, if the job asks for that.
     pub fn sync(&mut self, attempt: &RunningAttempt, agent: &Agent) {
-        if self.target.sync.is_some() && !self.syncing.contains_key(&attempt.ticket) {
+        let is_synced = matches!(&self.destination, Destination::Folder(target) if target.sync.is_some());
+        if is_synced && !self.syncing.contains_key(&attempt.ticket) {
             self.syncing.insert(attempt.ticket, Task::spawn(self.attempt(attempt, agent).sync()));
         }
     }
@@ -116,25 +128,39 @@ struct AttemptOutputs {
     agent: Agent,
     folder: String,
     index: Option<u32>,
-    target: FetchTarget,
+    destination: Destination,
     notices: Notices,
 }
 
 impl AttemptOutputs {
     async fn sync(self) {
-        let syncer = Syncer::new(&self.target, self.index, &self.notices);
+        let Destination::Folder(target) = &self.destination else { return };
+        let syncer = Syncer::new(target, self.index, &self.notices);
         match syncer.located_by(|wanted| locate(&self.folder, wanted)).run(&self.agent).await {}
     }
 
     /// The places that were written, and the first problem. None if the pod has gone, whose end then decides.
     async fn fetch(self, pod: &str) -> Option<(Vec<PathBuf>, Option<String>)> {
-        let Self { agent, folder, index, target, notices } = &self;
+        match &self.destination {
+            Destination::Folder(target) => self.fetch_to_folder(pod, target).await,
+            Destination::Store(request) => Some((Vec::new(), self.fetch_to_store(pod, request).await?)),
+        }
+    }
+
+    fn source<'a>(&'a self, pod: &'a str, wanted: &'a Fetch) -> OutputSource<'a> {
+        OutputSource { agent: &self.agent, pod, wanted, location: Some(locate(&self.folder, wanted)) }
+    }
+
+    async fn is_lost_with_pod(&self, error: Option<&DownloadError>) -> bool {
+        error.is_some_and(|error| !error.is_missing)
+            && matches!(agent::worker_state(self.agent.clone()).await, Err(SessionError::Ended))
+    }
+
+    async fn fetch_to_folder(&self, pod: &str, target: &FetchTarget) -> Option<(Vec<PathBuf>, Option<String>)> {
         let mut outputs = Vec::new();
         for wanted in &target.fetches {
-            let staged =
-                agent::fetch(agent, (pod, *index), Some(locate(folder, wanted)), target, wanted, notices).await;
-            let has_broken = staged.as_ref().is_err_and(|error| !error.is_missing);
-            if has_broken && matches!(agent::worker_state(agent.clone()).await, Err(SessionError::Ended)) {
+            let staged = self.source(pod, wanted).stage(target, self.index, &self.notices).await;
+            if self.is_lost_with_pod(staged.as_ref().err()).await {
                 return None;
             }
             outputs.push(staged.map_err(|error| error.message));
@@ -142,11 +168,25 @@ impl AttemptOutputs {
         let mut places = Vec::new();
         let mut problem = None;
         for output in outputs {
-            match output.and_then(|staged| staged.put_in_place(notices)) {
+            match output.and_then(|staged| staged.put_in_place(&self.notices)) {
                 Ok(place) => places.push(place),
                 Err(cause) => problem = problem.or(Some(cause)),
             }
         }
         Some((places, problem))
+    }
+
+    async fn fetch_to_store(&self, pod: &str, request: &OutputRequest) -> Option<Option<String>> {
+        let key = self.index.map_or_else(|| pod.to_owned(), StoredOutput::key_of_task);
+        let mut problem = None;
+        for (wanted, number) in request.fetches.iter().zip(0..) {
+            let spooled = self.source(pod, wanted).spool(request, &self.notices).await;
+            if self.is_lost_with_pod(spooled.as_ref().err()).await {
+                return None;
+            }
+            problem = problem.or(spooled.as_ref().err().map(|error| error.message.clone()));
+            request.keep(&key, self.index, number, spooled).await;
+        }
+        Some(problem)
     }
 }

@@ -96,7 +96,7 @@ impl DealtJob {
             None => {
                 let record =
                     self.store.record(uid).await.ok_or_else(|| self.store_error("it has no record of the job"))?;
-                Report { status: record.status, standstill: None }
+                record.status.into()
             }
         };
         if self.store.existing_journal(uid).is_some_and(|journal| journal.try_lock().unwrap_or(false)) {

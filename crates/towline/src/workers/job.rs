@@ -42,6 +42,21 @@ impl DealtJob {
         Some(Self { reference: job.clone(), config, cluster, store, settings })
     }
 
+    /// Puts a job's configuration in the store.
+    pub fn record(
+        reference: JobRef,
+        config: DealtConfig,
+        cluster: Arc<Kubernetes>,
+        store: Arc<Store>,
+        settings: Settings,
+    ) -> Result<Self> {
+        config.write(&store, &reference.uid).map_err(|error| {
+            let message = format!("cannot record the tasks of job {}: {}", reference.name, plain(&error));
+            Error::new(ErrorKind::Store, message)
+        })?;
+        Ok(Self { reference, config: Arc::new(config), cluster, store, settings })
+    }
+
     /// The Job that has its pods.
     pub(super) fn host(&self) -> &JobRef {
         self.config.warm.as_ref().map_or(&self.reference, |warm| &warm.host)

@@ -1,9 +1,9 @@
 //! Keeps a job's session with one worker going, and opens another whenever it has been given up.
 
-use crate::agent::{self, Agent, SessionError, WorkNews, WorkSession};
+use super::durability::Durability;
+use crate::agent::{self, Agent, SentFiles, SessionError, WorkNews, WorkSession};
 use crate::error::{Error, ErrorKind};
 use crate::notices::Notices;
-use crate::transfer::FileList;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
@@ -29,7 +29,7 @@ pub enum LinkNews {
 }
 
 /// The files that a warm pod must have before it is ready, and the folder that they go to.
-pub type Preparation = (Arc<FileList>, Option<String>);
+pub type Preparation = (SentFiles, Option<String>);
 
 pub struct Link {
     pub agent: Agent,
@@ -41,6 +41,7 @@ pub struct Link {
     pub preparation: Option<Preparation>,
     pub news: mpsc::Sender<(Arc<str>, LinkNews)>,
     pub notices: Notices,
+    pub durability: Option<Durability>,
 }
 
 impl Link {
@@ -55,6 +56,10 @@ impl Link {
             let opened = match session.take() {
                 Some(session) => Ok(session),
                 None => {
+                    // A new session takes the job from any other, which a replica that has lost its lease must not do.
+                    if let Some(durability) = &self.durability {
+                        durability.confirm().await;
+                    }
                     let (position, is_new) = (self.position.unwrap_or(0), self.position.is_none());
                     WorkSession::open(self.agent.clone(), &self.job, position, is_new).await
                 }
@@ -70,7 +75,7 @@ impl Link {
             match error {
                 SessionError::Ended | SessionError::Refused(Refusal::NotNow) => break LinkNews::Gone,
                 SessionError::Refused(_) => {}
-                SessionError::Failed(_) => {
+                SessionError::Failed(_) | SessionError::Denied(_) => {
                     self.tell(LinkNews::Trouble(Error::from(error).to_string())).await;
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }

@@ -1,5 +1,6 @@
 //! A dealer's links to its workers, and what state each is in.
 
+use super::durability::Durability;
 use super::job::DealtJob;
 use super::link::{Link, LinkNews, Preparation};
 use crate::agent::{Agent, WorkSession};
@@ -47,6 +48,7 @@ pub struct Links {
     by_uid: HashMap<Arc<str>, Linked>,
     by_worker: HashMap<WorkerId, Arc<str>>,
     preparation: Option<Preparation>,
+    durability: Option<Durability>,
     sender: mpsc::Sender<(Arc<str>, LinkNews)>,
     pub news: mpsc::Receiver<(Arc<str>, LinkNews)>,
 }
@@ -63,9 +65,9 @@ fn worker_pod(pod: &PodView) -> WorkerPod {
 }
 
 impl Links {
-    pub fn new(preparation: Option<Preparation>) -> Self {
+    pub fn new(preparation: Option<Preparation>, durability: Option<Durability>) -> Self {
         let (sender, news) = mpsc::channel(QUEUED_NEWS);
-        Self { by_uid: HashMap::new(), by_worker: HashMap::new(), preparation, sender, news }
+        Self { by_uid: HashMap::new(), by_worker: HashMap::new(), preparation, durability, sender, news }
     }
 
     pub fn has(&self, uid: &str) -> bool {
@@ -73,12 +75,14 @@ impl Links {
     }
 
     /// `position` is how far the worker's events have been taken in, if it has joined.
-    pub fn open(&mut self, job: &DealtJob, pod: &PodView, position: Option<u64>) {
-        self.add(job, pod, job.cluster.worker(pod), position, None);
+    pub fn open(&mut self, job: &DealtJob, pod: &PodView, position: Option<u64>, has_had_work: bool) {
+        // Sending the files again would undo what a command has done to them.
+        let preparation = self.preparation.clone().filter(|_| !has_had_work);
+        self.add(job, pod, job.cluster.worker(pod), (position, preparation), None);
     }
 
     pub fn adopt(&mut self, job: &DealtJob, Claim { pod, agent, session }: Claim) {
-        self.add(job, &pod, agent, None, Some(session));
+        self.add(job, &pod, agent, (None, self.preparation.clone()), Some(session));
     }
 
     fn add(
@@ -86,7 +90,7 @@ impl Links {
         job: &DealtJob,
         pod: &PodView,
         agent: Agent,
-        position: Option<u64>,
+        (position, preparation): (Option<u64>, Option<Preparation>),
         session: Option<WorkSession>,
     ) {
         let uid: Arc<str> = pod.meta.uid.as_str().into();
@@ -95,9 +99,10 @@ impl Links {
             job: job.reference.uid.clone(),
             pod: uid.clone(),
             position,
-            preparation: self.preparation.clone(),
+            preparation,
             news: self.sender.clone(),
             notices: job.settings.notices.clone(),
+            durability: self.durability.clone(),
         };
         let linked = Linked {
             pod: worker_pod(pod),

@@ -8,6 +8,7 @@ mod config;
 mod containers;
 mod control;
 mod dealer;
+mod durability;
 mod fetching;
 mod follow;
 mod host;
@@ -18,8 +19,14 @@ mod own;
 mod start;
 mod warm_pods;
 
-pub use config::is_warm_run;
+pub use config::{DealtConfig, is_warm_run};
+pub use containers::ask_for_attempts;
+pub use dealer::Commission;
+pub use durability::{Confirmation, Durability};
 pub use job::DealtJob;
+pub use links::Claim;
 pub use own::OwnDealers;
 pub use start::Starter;
-pub use warm_pods::{list_warm_pods, stop_warm_pod};
+pub use warm_pods::{
+    claim_host, describe_host, gone_notice, kept_notice, list_warm_pods, stop_warm_pod, stopped_verdict,
+};

@@ -1,4 +1,4 @@
-//! The dealers of the jobs that this process has submitted, which run whether or not anything follows those.
+//! The dealers of the jobs that this process has submitted or holds, which run whether or not anything follows those.
 
 use super::dealer::{Commission, deal};
 use super::job::DealtJob;
@@ -7,7 +7,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::follow::Recorder;
 use crate::follow::sender::{self, FrameSender, Progress};
 use crate::model::FollowScope;
-use crate::store::frame::{Frame, Saved};
+use crate::store::frame::Frame;
+use crate::store::journal::Journal;
 use crate::task::{Task, lock};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -25,17 +26,22 @@ pub struct OwnDealer {
 pub struct OwnDealers(Mutex<HashMap<String, Weak<OwnDealer>>>);
 
 impl OwnDealers {
-    /// Starts to deal a new job, for as long as the result is kept.
-    pub(super) async fn start(&self, job: DealtJob, commission: Commission) -> Result<Arc<OwnDealer>> {
+    /// Deals a job from where its journal ends, for as long as the result is kept.
+    pub async fn start(&self, job: DealtJob, commission: Commission) -> Result<Arc<OwnDealer>> {
         let uid = job.reference.uid.clone();
-        let journal =
-            job.store.journal(&uid).filter(|journal| journal.is_writable() && journal.try_lock().unwrap_or(false));
+        let take = |mut journal: Journal| (journal.try_lock().ok()? && journal.take_over().ok()?).then_some(journal);
         let unusable =
             || Error::new(ErrorKind::Store, format!("the journal of job {} cannot be written", job.reference.name));
-        let journal = Some(journal.ok_or_else(unusable)?);
+        let mut journal = job.store.journal(&uid).and_then(take).ok_or_else(unusable)?;
+        // An earlier dealer has gone on without it from there.
+        if journal.length > job.store.retention.bytes {
+            job.mark_journal_cut();
+        }
         let (sender, receiver) = sender::channel();
+        sender.stored(journal.length);
+        let saved = std::mem::take(&mut journal.saved);
         let (address, store) = (&job.cluster.info().address, job.store.clone());
-        let recorder = Recorder::resume(job.reference.clone(), address, store, Saved::new(), journal, sender).await;
+        let recorder = Recorder::resume(job.reference.clone(), address, store, saved, Some(journal), sender).await;
         let (publish, result) = watch::channel(None);
         let task = Task::spawn(async move { drop(publish.send_replace(Some(deal(&job, recorder, commission).await))) });
         let unstored = Mutex::new(Some(receiver.unstored));

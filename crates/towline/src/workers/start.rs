@@ -1,15 +1,15 @@
 //! Records a new dealt job, and starts its dealer. A warm run is first given a pod.
 
-use super::config::{DealtConfig, Outputs, WarmConfig};
+use super::config::DealtConfig;
 use super::dealer::Commission;
 use super::follow::status_scope;
 use super::job::DealtJob;
 use super::links::Claim;
 use super::own::OwnDealers;
-use super::warm_pods::{OwnPods, host_of};
+use super::warm_pods::{OwnPods, gone_notice, host_of, kept_notice};
+use crate::agent::SentFiles;
 use crate::backend::{InspectJobs, ObserveJobs, StartJobs, Started, Submitted};
-use crate::error::{Error, ErrorKind, Result};
-use crate::files::plain;
+use crate::error::Result;
 use crate::kubernetes::Kubernetes;
 use crate::model::WARM_UID_PREFIX;
 use crate::plan::{Plan, WarmHost};
@@ -21,13 +21,9 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use std::fs::File;
 use std::sync::Arc;
-use std::time::Duration;
-use towline_core::dealing::{Rules, WarmStart};
-use towline_core::render::agent::{NO_RETRIES, Workers, idle_seconds};
+use towline_core::render::agent::NO_RETRIES;
 use towline_core::status::{Kind, Standstill, State};
-use towline_core::syntax::duration;
-use towline_core::tracker::{JobRef, Observation, Tracker};
-use towline_core::view::{JobView, Meta};
+use towline_core::tracker::JobRef;
 
 /// Starts dealt jobs on one cluster.
 pub struct Starter<'a> {
@@ -37,67 +33,20 @@ pub struct Starter<'a> {
     pub own: &'a OwnDealers,
 }
 
-fn warm_rules(plan: &Plan, now: Timestamp) -> Rules {
-    let options = &plan.options;
-    let deadline = |seconds| Some((now.checked_add(Duration::from_secs(seconds)).ok()?, seconds));
-    // Stdin can be read only once.
-    let may_repeat = options.stdin != Some(true);
-    Rules {
-        workers: 1,
-        slots: 1,
-        retries: options.retries.filter(|_| may_repeat).unwrap_or(0),
-        survives_disruptions: may_repeat && options.survive_disruptions.or(options.spot) == Some(true),
-        fetches: !options.fetch.is_empty(),
-        task_deadline: options.task_deadline,
-        deadline: options.deadline.and_then(deadline),
-        ..Rules::default()
-    }
-}
-
-fn warm_view(plan: &Plan, job: &JobRef, now: Timestamp) -> JobView {
-    let meta = Meta {
-        name: job.name.clone(),
-        namespace: job.namespace.clone(),
-        uid: job.uid.clone(),
-        created: now,
-        labels: plan.options.label.iter().cloned().collect(),
-        runner: Some(plan.context.runner.clone()),
-        related: plan.options.related.clone(),
-        ..Meta::default()
-    };
-    JobView {
-        meta,
-        images: plan.options.image.iter().cloned().collect(),
-        completions: 1,
-        parallelism: 1,
-        ..JobView::default()
-    }
-}
-
 impl Starter<'_> {
     fn record(&self, reference: JobRef, config: DealtConfig) -> Result<DealtJob> {
-        config.write(self.store, &reference.uid).map_err(|error| {
-            Error::new(
-                ErrorKind::Store,
-                format!("cannot record the tasks of job {}: {}", reference.name, plain(&error)),
-            )
-        })?;
-        let (cluster, store, settings) = (self.cluster.clone(), self.store.clone(), self.settings.clone());
-        Ok(DealtJob { reference, config: Arc::new(config), cluster, store, settings })
+        DealtJob::record(reference, config, self.cluster.clone(), self.store.clone(), self.settings.clone())
     }
 
     /// Deals the tasks of the new jobs that have workers, unless those are a pool's.
     pub async fn deal_to_workers(&self, plan: &Plan, submitted: &mut Submitted) -> Result<()> {
         for Started { status, origin, .. } in submitted.jobs.iter().filter(|job| job.is_new) {
             let Some(object) = &origin.recipe else { continue };
-            let Some(workers) = Workers::on(object) else { continue };
-            submitted.slots = Some(workers.slots);
+            let Some(config) = DealtConfig::for_workers(plan, object)? else { continue };
+            submitted.slots = Some(config.rules.slots);
             if plan.call.is_pool {
                 continue;
             }
-            let (rules, assignment) = workers.dealing(object, &plan.options)?;
-            let (grace, assignment) = (assignment.grace, Some(assignment));
-            let config = DealtConfig { rules, assignment, grace, outputs: Outputs::of(plan), warm: None };
             let job = self.record(status.into(), config)?;
             submitted.dealers.push(self.own.start(job, Commission::default()).await?);
         }
@@ -126,7 +75,7 @@ impl Starter<'_> {
         };
         let notices = &self.settings.notices;
         if let Some(last) = last.filter(|_| !has_last) {
-            notices.info(format!("warm pod {last} has gone, so a new one is started"));
+            notices.info(gone_notice(&last));
         }
         (warm.owner, warm.first_job) = (owner, uid.to_owned());
         let Submitted { jobs, warnings, waited, .. } = cluster.submit(&host).await?;
@@ -134,8 +83,7 @@ impl Starter<'_> {
         submitted.waited = waited;
         let job = JobRef::from(&jobs[0].status);
         hints.note(&key, job.name.clone());
-        let (name, idle) = (&job.name, duration::brief(Duration::from_secs(idle_seconds(&host.options))));
-        notices.info(format!("warm pod {name} is kept until it has been idle for {idle}; `towline warm stop` ends it"));
+        notices.info(kept_notice(&job.name, &host.options));
         Ok((job, None))
     }
 
@@ -157,31 +105,14 @@ impl Starter<'_> {
         let (host, claim) = found.map_err(|error| plan.redact(error))?;
         origin.cluster_id = cluster_id;
 
-        let view = warm_view(plan, &reference, now);
-        let mut tracker = Tracker::new(reference.clone(), &Default::default());
-        tracker.observe(Observation::Job(view.clone()));
-        tracker.observe(Observation::Pods(Vec::new(), None));
-        let status = tracker.into_status(now).unwrap_or_default();
-        let rules = warm_rules(plan, now);
-        submitted.warnings.extend((Some(rules.retries) < plan.options.retries).then(|| NO_RETRIES.to_owned()));
-        let warm = WarmConfig {
-            host,
-            view,
-            start: WarmStart { has_new_pod: claim.is_none(), has_setup: assignment.setup.is_some() },
-            is_attached: assignment.attached,
-        };
-        let config = DealtConfig {
-            rules,
-            assignment: None,
-            grace: assignment.grace,
-            outputs: Outputs::of(plan),
-            warm: Some(warm),
-        };
+        let mut config = DealtConfig::for_warm_run(plan, &assignment, now);
+        let status = config.place_run(&reference, host, claim.is_none());
+        submitted.warnings.extend((Some(config.rules.retries) < plan.options.retries).then(|| NO_RETRIES.to_owned()));
         let job = self.record(reference, config)?;
         self.store.add(&info.address, &status, &origin).await;
         drop(name_lock);
 
-        let preparation = plan.file_list.clone().map(|files| (files, assignment.folder.clone()));
+        let preparation = plan.file_list.clone().map(|files| (SentFiles::Listed(files), assignment.folder.clone()));
         let commission = Commission { assignment: Some(assignment), preparation, claim, ..Commission::default() };
         submitted.dealers.push(self.own.start(job.clone(), commission).await?);
         if plan.call.is_detached {

@@ -110,6 +110,10 @@ impl Attempt {
         matches!(self.stage, Stage::Waiting)
     }
 
+    pub fn runs_command(&self) -> bool {
+        matches!(self.stage, Stage::Running(..))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.stage, Stage::Ended)
     }

@@ -18,7 +18,7 @@ use rustix::fd::{AsFd, OwnedFd};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitStatus};
 use towline_protocol::launch::{Launch, NO_CLIENT_CODE};
-use towline_protocol::work::{Backlog, Order, WorkerState};
+use towline_protocol::work::{Backlog, HeldAttempt, Order, WorkerState};
 use towline_protocol::{Problem, ProblemKind, Refusal};
 
 /// However short its idle time, a worker waits this long for its first work, and a warm one for no other job.
@@ -97,7 +97,19 @@ impl Worker {
             busy_with: busy_job.map(name),
             idle: self.idle.as_secs(),
             idle_left: self.idle_until().map_or(self.idle, |until| until.saturating_sub(now)).as_secs(),
+            running: Vec::new(),
         }
+    }
+
+    /// The same with its running attempts, which change too often to be told in a job's own session.
+    pub fn full_state(&self, now: Duration) -> WorkerState {
+        let mut state = self.state(now);
+        for job in &self.jobs {
+            let held =
+                |attempt: &Attempt| HeldAttempt { job: job.id.clone(), ticket: attempt.ticket, index: attempt.index };
+            state.running.extend(job.attempts.iter().filter(|attempt| attempt.runs_command()).map(held));
+        }
+        state
     }
 
     fn idle_until(&self) -> Option<Duration> {

@@ -11,6 +11,7 @@ mod warm;
 mod workers;
 
 pub use add::{Delivery, NO_RETRIES, add, awaits_client, check, config_map, config_map_name, runs_once};
-pub use strip::{ARCHITECTURE, AgentAnnotation, setup_script, strip};
+pub use pod::main_container;
+pub use strip::{ARCHITECTURE, AgentAnnotation, launch_of, setup_script, strip};
 pub use warm::{WarmRun, warm_assignment, warm_layout};
 pub use workers::{Workers, idle_seconds};

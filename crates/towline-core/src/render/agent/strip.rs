@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_protocol::launch::Launch;
 
-pub const VOLUME: &str = "towline-agent";
+pub const VOLUME: &str = marks::AGENT_PREFIX;
 /// The label of a node's architecture.
 pub const ARCHITECTURE: &str = "kubernetes.io/arch";
 
@@ -44,7 +44,7 @@ impl AgentAnnotation {
 }
 
 /// The agent's part of a container's command, and how many words that has.
-fn launch_of(container: &Value) -> Option<(Launch, usize)> {
+pub fn launch_of(container: &Value) -> Option<(Launch, usize)> {
     let count = items(&container["command"]).count();
     let mut words = items(&container["command"]).map(|word| word.as_str().unwrap_or_default());
     words.next().filter(|program| *program == marks::AGENT_PATH)?;

@@ -216,9 +216,14 @@ pub fn strip(object: &mut Value, annotation: &FilesAnnotation) {
         if is_main && annotation.gave_workdir {
             remove(container, "workingDir");
         }
-        if container.pointer("/command/0").is_some_and(|program| program == LAUNCHER[0]) {
+        if let length @ 1.. = launcher_length(container) {
             let command = list(container, &["command"]);
-            command.drain(..command.len().min(LAUNCHER.len() + 2));
+            command.drain(..command.len().min(length));
         }
     }
+}
+
+/// How many words the helpers have put before a container's own command.
+pub fn launcher_length(container: &Value) -> usize {
+    if container["command"][0] == LAUNCHER[0] { LAUNCHER.len() + 2 } else { 0 }
 }

@@ -8,7 +8,7 @@ mod mounts;
 mod patches;
 mod resources;
 
-pub use containers::{apply, strip};
+pub use containers::{apply, launcher_length, strip};
 pub(super) use containers::{drop_where, helper_security, hold_seconds, security_field};
 pub use mounts::WORKDIR;
 pub(super) use mounts::{Layout, Mounting, SECRET_FOLDER, SECRET_VOLUME, VOLUME};

@@ -3,8 +3,7 @@
 use super::helper::{self, Chunks};
 use crate::kubernetes::http::Api;
 use crate::task::lock;
-use crate::transfer::{FetchTarget, OutputCollector, OutputRequest, StoredOutput, copy_with_digest};
-use std::io::Seek;
+use crate::transfer::{FetchTarget, OutputCollector, OutputRequest};
 use std::sync::Mutex;
 use towline_core::view::PodView;
 
@@ -33,26 +32,10 @@ pub async fn fetch(api: &Api, pod: &PodView, target: &FetchTarget, collector: &M
 
 /// Brings them, as archives, to a service's store.
 pub async fn store(api: &Api, pod: &PodView, request: &OutputRequest) {
-    let OutputRequest { store, fetches } = request;
-    for (wanted, number) in fetches.iter().zip(0..) {
-        let scratch = store.scratch().to_owned();
-        let spool = move |archive: Chunks| {
-            let mut file = tempfile::tempfile_in(&scratch)?;
-            let sha256 = copy_with_digest(archive, &mut file)?;
-            file.rewind()?;
-            Ok((file, sha256))
-        };
-        let mut output =
-            StoredOutput { pod: pod.meta.name.clone(), index: pod.index, number, problem: None, sha256: None };
-        let mut archive = None;
-        match helper::download(api, &pod.meta, wanted, spool).await {
-            Ok((file, sha256)) => {
-                archive = Some(file);
-                output.sha256 = Some(sha256);
-            }
-            Err(error) => output.problem = Some(error.message),
-        }
-        store.keep(output, archive).await;
+    for (wanted, number) in request.fetches.iter().zip(0..) {
+        let spool = request.spooler();
+        let spooled = helper::download(api, &pod.meta, wanted, move |mut archive: Chunks| spool(&mut archive)).await;
+        request.keep(&pod.meta.name, pod.index, number, spooled).await;
     }
     helper::release(api, &pod.meta).await;
 }

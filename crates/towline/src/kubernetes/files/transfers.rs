@@ -159,8 +159,6 @@ impl<'a> PodTransfers<'a> {
             let (agent, pod) = (agent.clone(), pod.clone());
             self.running.push(async move { through_agent::upload(agent, &pod, archive, notices).await }.boxed());
         }
-        let Some(target) = &plan.fetch_target else { return };
-        let has_retries_left = self.count_attempt(pod.index);
         let mut ended = self.ended.clone();
         let give_up = async move {
             if final_status(&mut ended).await.is_some_and(|status| status.state.is_final()) {
@@ -168,6 +166,12 @@ impl<'a> PodTransfers<'a> {
             }
             tokio::time::sleep(LAST_CALL).await;
         };
+        if let Some(request) = files.output_request(&pod) {
+            let storing = async move { through_agent::store(agent, pod, &request, turns, notices, give_up).await };
+            return self.running.push(storing.boxed());
+        }
+        let Some(target) = &plan.fetch_target else { return };
+        let has_retries_left = self.count_attempt(pod.index);
         let fetch = PodFetch { agent, pod, target, collector, turns, notices, has_retries_left };
         self.running.push(fetch.run(give_up).boxed());
     }

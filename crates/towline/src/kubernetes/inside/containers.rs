@@ -2,7 +2,7 @@
 
 use super::{plain_exec, port_forward};
 use crate::agent::Agent;
-use crate::container::RunningContainer;
+use crate::container::{PortStream, RunningContainer};
 use crate::error::Result;
 use crate::kubernetes::http::{Api, request};
 use crate::kubernetes::objects::{ClusterClient, agent, lists};
@@ -14,11 +14,9 @@ use serde_json::Value;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::TcpStream;
 use towline_core::lifecycle::change::{Change, WatchEvent};
 use towline_core::object::items;
 use towline_core::status::Kind;
-use towline_core::syntax::quantity;
 use towline_core::tracker::JobRef;
 use towline_core::view::{ApiPod, ContainerState, ContainerView, PodView};
 use towline_protocol::TerminalSize;
@@ -106,6 +104,10 @@ impl RunningContainer for PodContainer {
         &self.pod.meta.name
     }
 
+    fn id(&self) -> String {
+        self.attempt.as_ref().map_or_else(|| self.pod().to_owned(), |socket| format!("{}/{socket}", self.pod()))
+    }
+
     fn index(&self) -> Option<u32> {
         self.pod.index
     }
@@ -127,7 +129,7 @@ impl RunningContainer for PodContainer {
         asked.map_err(|failure| self.api.error(&format!("exec in pod {}", self.pod()), failure))
     }
 
-    async fn forward(&self, client: TcpStream, port: u16) -> Result<()> {
+    async fn forward(&self, client: Box<dyn PortStream>, port: u16) -> Result<()> {
         port_forward::forward(&self.api, &self.pod.meta, client, port).await
     }
 
@@ -136,13 +138,6 @@ impl RunningContainer for PodContainer {
         let pod =
             pod.map_err(|failure| self.api.error(&format!("read pod {}", self.pod()), failure))?.unwrap_or_default();
         let container = items(&pod["spec"]["containers"]).find(|container| container["name"] == self.name.as_str());
-        let amount = |bound: &str, resource: &str| quantity::value(container?["resources"][bound][resource].as_str()?);
-        Ok(ResourceUse {
-            cpu_request: amount("requests", "cpu"),
-            cpu_limit: amount("limits", "cpu"),
-            memory_request_bytes: amount("requests", "memory").map(|bytes| bytes as u64),
-            memory_limit_bytes: amount("limits", "memory").map(|bytes| bytes as u64),
-            ..ResourceUse::default()
-        })
+        Ok(container.map(ResourceUse::asked_by).unwrap_or_default())
     }
 }

@@ -1,11 +1,11 @@
 //! Carries one TCP connection to a pod's port.
 
+use crate::container::PortStream;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kubernetes::http::{Api, Request, Socket, request};
 use futures::{SinkExt, StreamExt};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use towline_core::view::Meta;
 
@@ -17,12 +17,12 @@ const CHUNK: usize = 32 << 10;
 /// The protocol cannot close one direction. So once the client has, the pod's silence ends the other.
 const LAST_SILENCE: Duration = Duration::from_secs(5);
 
-pub async fn forward(api: &Api, pod: &Meta, mut client: TcpStream, port: u16) -> Result<()> {
+pub async fn forward(api: &Api, pod: &Meta, client: Box<dyn PortStream>, port: u16) -> Result<()> {
     let action = format!("forward to port {port} of pod {}", pod.name);
     let request = Request::get(format!("{}/portforward", request::object(&pod.namespace, "pods", &pod.name)));
     let opened = Socket::open(api, &request.with("ports", port)).await;
     let Socket { mut incoming, mut outgoing, .. } = opened.map_err(|failure| api.error(&action, failure))?;
-    let (mut from_client, mut to_client) = client.split();
+    let (mut from_client, mut to_client) = tokio::io::split(client);
     let activity = Notify::new();
     let is_writing = tokio::sync::Mutex::new(());
     let sending = async {

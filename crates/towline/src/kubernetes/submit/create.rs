@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use towline_core::json::put;
 use towline_core::lifecycle::admission::Adaptation;
 use towline_core::lifecycle::collision::{Collision, Resolution};
 use towline_core::lifecycle::creation::{self, Creation, Step};
@@ -267,6 +268,10 @@ impl Creator {
         submitted: &mut Submitted,
     ) -> Result<Option<Value>> {
         let mut object = workload.document.object.clone();
+        let command = copy::shown_command(&object, values);
+        if !command.is_empty() {
+            put(&mut object, &["metadata", "annotations", marks::COMMAND], json!(command).to_string());
+        }
         let mut renamings = Vec::new();
         let mut adaptation = Adaptation::default();
         let first_name = meta(&workload.document.object, "name");

@@ -1,7 +1,9 @@
 //! The requests behind the service's way of creating a job: suspended, given its own objects, and then released.
 
+use super::agent::AgentDelivery;
 use super::create::{Creator, creation_error, owner_reference, plural, unknown_kind};
 use super::discovery::Discovery;
+use super::submission::check_access;
 use crate::backend::{Started, Submitted};
 use crate::error::{Error, Result};
 use crate::kubernetes::http::request::{self, segment};
@@ -21,6 +23,25 @@ use towline_core::status::{JobStatus, Kind, Reason};
 /// How long the objects of a job that was replaced may take to follow it.
 const GARBAGE_COLLECTION: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub async fn add_agent(
+    cluster: &ClusterClient,
+    agents: &AgentDelivery,
+    plan: &Plan,
+    object: &mut Value,
+) -> Result<bool> {
+    if plan.needs_agent() {
+        check_access(&cluster.api, plan).await?;
+    }
+    let mut with_agent = object.clone();
+    let delivered = Box::pin(agents.deliver(cluster, plan, &mut with_agent)).await?;
+    // A suspended Job has no first pod that could show the namespace's consent.
+    let is_added = delivered.is_some_and(|delivered| delivered.unconfirmed.is_none() || plan.needs_agent());
+    if is_added {
+        *object = with_agent;
+    }
+    Ok(is_added)
+}
 
 pub async fn create(creator: &Creator, plan: &Plan, workload: &Workload) -> Result<Option<Started>> {
     let mut submitted = Submitted::default();

@@ -13,4 +13,4 @@ mod throttle;
 
 pub use agent::AgentDelivery;
 pub use create::{Creator, ensure_namespace};
-pub use submission::{dry_run, submit};
+pub use submission::{dry_run, may_be_about_agent, submit};

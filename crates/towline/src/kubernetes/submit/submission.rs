@@ -8,8 +8,8 @@ use super::discovery::Discovery;
 use super::room::wait_for_room;
 use crate::backend::Submitted;
 use crate::error::{Error, ErrorKind, Result};
-use crate::kubernetes::http::Failure;
 use crate::kubernetes::http::request::Propagation;
+use crate::kubernetes::http::{Api, Failure};
 use crate::kubernetes::objects::{ClusterClient, access, removal};
 use crate::plan::Plan;
 use serde_json::Value;
@@ -66,8 +66,24 @@ pub async fn dry_run(creator: &Creator, plan: &Plan) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
+/// Fails if the user lacks a right that the job is going to count on.
+pub async fn check_access(api: &Api, plan: &Plan) -> Result<()> {
+    let Plan { options, context, call, .. } = plan;
+    let has_streams = options.stdin == Some(true) || (options.tty == Some(true) && call.shows_terminal);
+    let needs = [
+        (!options.fetch.is_empty() || context.files.is_streamed(), "exec", "--fetch and a large --send"),
+        (has_streams || options.keep_failed.is_some(), "exec", "--stdin, --tty and --keep-failed"),
+        (plan.keeps_pods(), "exec", "--warm and --workers"),
+        (!options.port.is_empty(), "portforward", "the connections of --port"),
+    ];
+    for (_, subresource, needers) in needs.into_iter().filter(|(is_needed, ..)| *is_needed) {
+        access::check_subresource(api, &context.namespace, subresource, needers).await?;
+    }
+    Ok(())
+}
+
 /// Whether a job that was refused in this way might be taken with no agent.
-fn may_be_about_agent(error: &Error) -> bool {
+pub fn may_be_about_agent(error: &Error) -> bool {
     error.kind() == ErrorKind::Invalid || matches!(error.reason(), Some(Reason::Forbidden | Reason::AgentFailed))
 }
 
@@ -120,7 +136,7 @@ impl<'a> Submission<'a> {
             let logging_in = async { api.log_in().await.map_err(|failure| creation_error(api, first, failure)) };
             self.plan.call.unless_interrupted(logging_in).await?;
         }
-        self.check_access().await?;
+        check_access(&self.cluster.api, self.plan).await?;
         // The agent comes last, and needs its namespace. Where it can, it comes before the checks, which
         // would otherwise judge helper containers that the job is not going to have.
         let makes_namespace = self.bundle.supports.iter().any(|document| is_foundation(&document.object));
@@ -164,21 +180,6 @@ impl<'a> Submission<'a> {
             }
         }
         self.start_jobs().await
-    }
-
-    async fn check_access(&self) -> Result<()> {
-        let Plan { options, context, call, .. } = self.plan;
-        let has_streams = options.stdin == Some(true) || (options.tty == Some(true) && call.shows_terminal);
-        let needs = [
-            (!options.fetch.is_empty() || context.files.is_streamed(), "exec", "--fetch and a large --send"),
-            (has_streams || options.keep_failed.is_some(), "exec", "--stdin, --tty and --keep-failed"),
-            (self.plan.keeps_pods(), "exec", "--warm and --workers"),
-            (!options.port.is_empty(), "portforward", "the connections of --port"),
-        ];
-        for (_, subresource, needers) in needs.into_iter().filter(|(is_needed, ..)| *is_needed) {
-            access::check_subresource(&self.cluster.api, &context.namespace, subresource, needers).await?;
-        }
-        Ok(())
     }
 
     async fn add_agents(&mut self) -> Result<()> {
