@@ -16,10 +16,12 @@ rules:
   # Each of the rest serves only what it names, and can go if nobody needs that.
   # Dry runs, which fit a job to the namespace's Pod Security level and LimitRanges:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
-  # --secret, --send, --each, and what manifests bring:
+  # --secret, --send, --each, the agent, and what manifests bring:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [create, get, patch]}
-  # --fetch, and a large --send:
+  # --fetch, a large --send, --warm, --workers, usage, and getting into jobs:
   - {apiGroups: [""], resources: [pods/exec], verbs: [create, get]}
+  # --port and port-forward:
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [create, get]}
   # --from cronjob/NAME:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 ---

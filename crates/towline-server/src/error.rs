@@ -61,6 +61,15 @@ impl Problem {
         self
     }
 
+    /// What a container was asked for has ended with it.
+    pub fn gone() -> Self {
+        Self::new(StatusCode::GONE, "its container has ended")
+    }
+
+    pub fn status(&self) -> u16 {
+        self.0.status
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         self.0.status == 429 || self.0.status >= 500

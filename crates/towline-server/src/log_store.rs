@@ -31,6 +31,10 @@ pub fn output_path(job: &str, pod: &str, number: u32) -> Path {
     Path::from_iter(["jobs", job, &format!("{pod}.{number}.tar")])
 }
 
+pub fn tasks_path(job: &str) -> Path {
+    Path::from_iter(["jobs", job, "tasks"])
+}
+
 pub fn upload_path(name: &str) -> Path {
     Path::from_iter(["uploads", name])
 }
@@ -76,7 +80,11 @@ impl LogStore {
     }
 
     pub async fn put_segment(&self, job: &str, segment: SegmentRow, bytes: Vec<u8>) -> Result<()> {
-        self.store.put(&segment_path(job, segment), bytes.into()).await?;
+        self.put(&segment_path(job, segment), bytes).await
+    }
+
+    pub async fn put(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
+        self.store.put(path, bytes.into()).await?;
         Ok(())
     }
 

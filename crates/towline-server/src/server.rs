@@ -86,7 +86,7 @@ impl Server {
             metrics: Metrics::new(),
             replica: crypto::new_id(),
             signals: Signals::default(),
-            shares: Shares::new(config.limits.body_size),
+            shares: Shares::new(config.limits.body_size, config.limits.sockets.into()),
             workers: WorkerHealth::default(),
             config,
             database,

@@ -1,11 +1,12 @@
 //! How fast the service takes submissions, and what a dispatch costs. `docs/performance.md` has the method.
 //!
-//! Arguments choose among `accept`, `dispatch` and `stall`; a number replaces the 100,000 jobs of the long queue.
+//! Arguments choose among `accept`, `dispatch`, `stall`, `relay` and `search`; a number replaces the 100,000 jobs.
 
 #[path = "../../tests/cluster/service/fixture.rs"]
 mod fixture;
 #[path = "../shared/memory.rs"]
 mod memory;
+mod relay;
 mod stall;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -133,6 +134,28 @@ fn dispatch_cost(flags: &str, queued: usize) -> (f64, f64) {
     (service.metric("dispatch_seconds_sum") / service.metric("dispatch_seconds_count"), whole)
 }
 
+/// The time for a search by a part of a name, among this many stored jobs.
+fn search(stores: &[(&str, String)], stored: usize) {
+    println!("| store | a part of one old name | of no name | of every name |\n|---|---|---|---|");
+    for (name, flags) in stores {
+        let service = service(flags, "");
+        let named = json!({"manifests": [job()], "cluster": "down", "job": {"name": "the-needle"}});
+        service.send(ADMIN, "POST /jobs", named).is(201);
+        Target::of(&service, json!({"manifests": [job()], "cluster": "down"})).load(stored - 1);
+        let seconds = |(part, expected): (&str, usize)| {
+            let ask = |_| {
+                let start = Instant::now();
+                let reply = service.call(&format!("GET /jobs?search={part}"));
+                let seconds = start.elapsed().as_secs_f64();
+                assert_eq!(reply.is(200)["jobs"].as_array().unwrap().len(), expected);
+                seconds
+            };
+            format!("{:.0} ms", median((0..11).map(ask).collect()) * 1e3)
+        };
+        println!("| {name} | {} |", [("E-NEED", 1), ("nowhere", 0), ("oad", 100)].map(seconds).join(" | "));
+    }
+}
+
 fn main() {
     towline::internal::choose_tls_provider();
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -140,6 +163,12 @@ fn main() {
     let names: Vec<_> = arguments.iter().filter(|argument| argument.parse::<usize>().is_err()).collect();
     let is_chosen = |name: &str| names.is_empty() || names.iter().any(|chosen| *chosen == name);
     let stores = || [("SQLite", String::new()), ("PostgreSQL", shared_stores())];
+    if is_chosen("relay") {
+        relay::beside_the_direct_way();
+    }
+    if is_chosen("search") {
+        search(&stores(), longest);
+    }
     if is_chosen("stall") {
         stall::beside_a_costly_caller(&stores());
     }

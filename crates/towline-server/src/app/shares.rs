@@ -4,10 +4,12 @@
 
 use crate::error::{Problem, Result};
 use crate::sync::lock;
+use axum::http::StatusCode;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use towline::Reason;
 
 /// How many pieces of one kind of work run at once for one caller.
 const TURNS: usize = 2;
@@ -31,10 +33,12 @@ struct Share {
     /// For each kind of work.
     turns: [Arc<Semaphore>; 3],
     body_units: Arc<Semaphore>,
+    sockets: Arc<Semaphore>,
 }
 
 pub struct Shares {
     largest_body: usize,
+    most_sockets: usize,
     /// By the caller's name.
     shares: Mutex<HashMap<String, Arc<Share>>>,
 }
@@ -44,14 +48,15 @@ fn body_units(bytes: usize) -> u32 {
 }
 
 impl Shares {
-    pub fn new(largest_body: usize) -> Self {
-        Self { largest_body, shares: Mutex::default() }
+    pub fn new(largest_body: usize, most_sockets: usize) -> Self {
+        Self { largest_body, most_sockets, shares: Mutex::default() }
     }
 
     fn of(&self, caller: &str) -> Arc<Share> {
         let new = || Share {
             turns: std::array::from_fn(|_| Arc::new(Semaphore::new(TURNS))),
             body_units: Arc::new(Semaphore::new(BODIES * body_units(self.largest_body) as usize)),
+            sockets: Arc::new(Semaphore::new(self.most_sockets)),
         };
         lock(&self.shares).entry(caller.to_owned()).or_insert_with(|| Arc::new(new())).clone()
     }
@@ -60,6 +65,14 @@ impl Shares {
     pub async fn room_for_body(&self, caller: &str, bytes: usize) -> Option<OwnedSemaphorePermit> {
         // The semaphore is never closed.
         self.of(caller).body_units.clone().acquire_many_owned(body_units(bytes)).await.ok()
+    }
+
+    /// The caller's room for one more WebSocket, which the result holds.
+    pub fn room_for_socket(&self, caller: &str) -> Result<OwnedSemaphorePermit> {
+        self.of(caller).sockets.clone().try_acquire_owned().map_err(|_| {
+            let detail = format!("{caller} is at the limit of {} open connections into jobs", self.most_sockets);
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, detail).reason(Reason::QuotaExceeded)
+        })
     }
 
     /// Runs `work` in the caller's turn, on a thread of its own. Once begun, it runs to its end.
@@ -86,7 +99,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_caller_whose_work_blocks_holds_up_only_more_of_the_same() {
-        let shares = Shares::new(0);
+        let shares = Shares::new(0, 0);
         let mut releases = Vec::new();
         let mut blocked = Vec::new();
         for _ in 0..TURNS {

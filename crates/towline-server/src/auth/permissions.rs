@@ -10,6 +10,8 @@ pub trait Permissions {
     fn require_role(&self, role: Role, action: &str) -> Result<()>;
     fn require_namespace(&self, namespace: &str) -> Result<()>;
     fn may_change(&self, job: &Job) -> bool;
+    /// Whether it may have the job's secrets and files.
+    fn owns(&self, job: &Job) -> bool;
 }
 
 impl Permissions for Principal {
@@ -26,6 +28,10 @@ impl Permissions for Principal {
         }
         let problem = Problem::forbidden(format!("{} may not use the namespace {}", self.name, quoted(namespace)));
         Err(problem.hint(format!("choose with -n among: {}", self.namespaces.join(", "))))
+    }
+
+    fn owns(&self, job: &Job) -> bool {
+        job.submitter == self.name || self.role == Role::Admin
     }
 
     /// Processes on the service's machine are for administrators alone.

@@ -41,6 +41,7 @@ pub struct Limits {
     pub nesting: usize,
     pub requests_per_second: NonZeroU32,
     pub queue_length: u32,
+    pub sockets: u16,
 }
 
 /// The most jobs that may be active at once.
@@ -101,6 +102,7 @@ impl Default for Limits {
             nesting: 64,
             requests_per_second,
             queue_length: 200_000,
+            sockets: 1000,
         }
     }
 }

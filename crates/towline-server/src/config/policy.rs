@@ -35,9 +35,16 @@ pub struct Policy {
     pub claims: Allowed,
     pub volume_types: Allowed,
     pub kinds: Allowed,
+    /// Without it, true.
+    enter: Option<bool>,
 }
 
 impl Policy {
+    /// Whether submitters and administrators may get into running jobs.
+    pub fn allows_entering(&self) -> bool {
+        self.enter != Some(false)
+    }
+
     pub fn allows_namespace(&self, namespace: &str) -> bool {
         self.namespaces.as_ref().map_or(!namespace.starts_with("kube-"), |allowed| allowed.has(namespace))
     }

@@ -1,6 +1,7 @@
 //! Reads jobs, and notes what callers request for them.
 
 use super::database::Database;
+use super::kept_pods::places_taken;
 use super::statement::{Result, from_json, rows, sql};
 use crate::model::{Job, Phase, QueueKey, Removal, StoredOptions};
 use sqlx::Row;
@@ -48,6 +49,8 @@ pub struct JobFilter {
     pub targets: Vec<String>,
     pub states: Vec<String>,
     pub names: Vec<String>,
+    /// A part of the name, in lower case as all names are.
+    pub name_part: Option<String>,
     pub kinds: Vec<String>,
     pub submitters: Vec<String>,
     pub created_before: Option<i64>,
@@ -84,6 +87,12 @@ impl Database {
         from_json(&terms)
     }
 
+    /// What is to be created for a job, until that has been done.
+    pub async fn payload(&self, id: &str) -> Result<Option<Vec<u8>>> {
+        let row = rows!("SELECT payload FROM jobs WHERE id = $1 AND payload IS NOT NULL", id);
+        Ok(row.fetch_optional(&self.reader).await?.map(|(payload,)| payload))
+    }
+
     /// The newest jobs that came before the one numbered `before`.
     pub async fn jobs(&self, filter: &JobFilter, before: Option<i64>, limit: i64) -> Result<Vec<Job>> {
         let mut text = format!("SELECT {COLUMNS} FROM jobs WHERE seq < $1 AND created < $2 AND is_deleted <= $3");
@@ -102,6 +111,13 @@ impl Database {
                 text += &format!(" AND {column} IN ({})", placeholders.join(", "));
             }
             values.extend(allowed);
+        }
+        let escaped = |part: &String| part.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        let pattern = filter.name_part.as_ref().map(|part| format!("%{}%", escaped(part)));
+        if let Some(pattern) = &pattern {
+            // By itself, this reads the index of names and not the far larger rows.
+            text += &format!(" AND seq IN (SELECT seq FROM jobs WHERE name LIKE ${} ESCAPE '!')", values.len() + 5);
+            values.push(pattern);
         }
         text += " ORDER BY seq DESC LIMIT $4";
         let created_before = filter.created_before.unwrap_or(i64::MAX);
@@ -142,9 +158,9 @@ impl Database {
             .collect()
     }
 
-    /// The number of active jobs on each cluster that has any.
+    /// The number of active jobs and of idle kept pods on each cluster that has any.
     pub async fn active_counts(&self) -> Result<HashMap<String, i64>> {
-        let text = "SELECT cluster, count(*) FROM jobs WHERE phase = 'active' GROUP BY 1";
+        let text = format!("SELECT cluster, count(*) FROM {} GROUP BY 1", places_taken());
         let rows: Vec<(String, i64)> = rows!(text).fetch_all(&self.reader).await?;
         Ok(rows.into_iter().collect())
     }
@@ -202,6 +218,7 @@ impl Database {
         let mut transaction = self.writer.begin().await?;
         sql!("DELETE FROM segments WHERE job = $1", id).execute(&mut *transaction).await?;
         sql!("DELETE FROM outputs WHERE job = $1", id).execute(&mut *transaction).await?;
+        sql!("DELETE FROM samples WHERE job = $1", id).execute(&mut *transaction).await?;
         sql!("DELETE FROM jobs WHERE id = $1", id).execute(&mut *transaction).await?;
         transaction.commit().await
     }

@@ -4,7 +4,8 @@
 //! every write for the job names the epoch that it was made under, so a former holder can change nothing.
 
 use super::database::Database;
-use super::statement::{Result, rows, sql};
+use super::kept_pods::{IS_IDLE, places_taken};
+use super::statement::{Result, now, rows, sql};
 use sqlx::AnyConnection;
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ pub struct Capacity<'a> {
 /// The number of the job that is next for a cluster. It reads only the first job of each of the
 /// cluster's own queues, so the length of the queue does not matter.
 async fn next_for(connection: &mut AnyConnection, capacity: &Capacity<'_>) -> Result<Option<i64>> {
-    let counts = "SELECT namespace, count(*) FROM jobs WHERE phase = 'active' AND cluster = $1 GROUP BY 1";
+    let counts = format!("SELECT namespace, count(*) FROM {} WHERE cluster = $1 GROUP BY 1", places_taken());
     let active: Vec<(String, i64)> = rows!(counts, capacity.cluster).fetch_all(&mut *connection).await?;
     if active.iter().map(|(_, count)| count).sum::<i64>() >= capacity.cap {
         return Ok(None);
@@ -59,6 +60,29 @@ async fn next_for(connection: &mut AnyConnection, capacity: &Capacity<'_>) -> Re
         }
     }
     Ok(firsts.into_iter().min().map(|(_, seq)| seq))
+}
+
+/// The number of a warm run that one of the cluster's idle pods can take, and that pod's UID. It takes the pod's
+/// place, so the caps do not hold it back. Of several pods, the one that was used last has the latest files.
+async fn next_warm_run(connection: &mut AnyConnection, capacity: &Capacity<'_>) -> Result<Option<(i64, String)>> {
+    let targets: Vec<_> = (0..capacity.targets.len()).map(|position| format!("${}", position + 2)).collect();
+    let text = format!(
+        "SELECT jobs.seq, kept_pods.uid FROM kept_pods CROSS JOIN jobs
+         WHERE kept_pods.cluster = $1 AND {IS_IDLE} AND jobs.phase = 'queued' AND jobs.warm <> ''
+         AND jobs.warm = kept_pods.digest AND jobs.target || '' IN ({})
+         ORDER BY jobs.rank, jobs.seq, kept_pods.used DESC LIMIT 1",
+        targets.join(", ")
+    );
+    let query = capacity.targets.iter().fold(rows!(text, capacity.cluster), |query, target| query.bind(*target));
+    query.fetch_optional(connection).await
+}
+
+/// The number of the job to take, and the UID of the warm pod that it gets, if any.
+async fn next_claim(connection: &mut AnyConnection, capacity: &Capacity<'_>) -> Result<Option<(i64, Option<String>)>> {
+    if let Some((seq, pod)) = next_warm_run(connection, capacity).await? {
+        return Ok(Some((seq, Some(pod))));
+    }
+    Ok(next_for(connection, capacity).await?.map(|seq| (seq, None)))
 }
 
 impl Database {
@@ -87,14 +111,19 @@ impl Database {
     /// Takes the next job that the caps allow.
     pub async fn claim(&self, replica: &str, capacity: &Capacity<'_>) -> Result<Option<Lease>> {
         // Most rounds find nothing, and need no lock for that.
-        if next_for(&mut *self.reader.begin().await?, capacity).await?.is_none() {
+        if next_claim(&mut *self.reader.begin().await?, capacity).await?.is_none() {
             return Ok(None);
         }
         let mut transaction = self.begin_exclusive().await?;
-        let Some(seq) = next_for(&mut transaction, capacity).await? else { return Ok(None) };
+        let Some((seq, pod)) = next_claim(&mut transaction, capacity).await? else { return Ok(None) };
         let text = "UPDATE jobs SET phase = 'active', cluster = $2, holder = $3, epoch = epoch + 1
                     WHERE seq = $1 AND phase = 'queued' RETURNING id, epoch, namespace";
-        let claimed = rows!(text, seq, capacity.cluster, replica).fetch_all(&mut *transaction).await?.pop();
+        let claimed: Option<(String, i64, String)> =
+            rows!(text, seq, capacity.cluster, replica).fetch_all(&mut *transaction).await?.pop();
+        if let (Some((job, ..)), Some(pod)) = (&claimed, pod) {
+            let giving = sql!("UPDATE kept_pods SET job = $2, used = $3 WHERE uid = $1", pod, job, now());
+            giving.execute(&mut *transaction).await?;
+        }
         transaction.commit().await?;
         Ok(claimed.map(|(job, epoch, namespace)| Lease { job, epoch, namespace }))
     }

@@ -1,12 +1,15 @@
 //! All that the service must not forget, in SQLite or PostgreSQL. One set of statements serves both.
 
 mod database;
+mod entries;
 mod jobs;
+mod kept_pods;
 mod leases;
 mod outputs;
 mod pool;
 mod progress;
 mod queue_writer;
+mod samples;
 mod schema;
 mod statement;
 mod templates;

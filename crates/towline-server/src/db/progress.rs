@@ -23,6 +23,10 @@ pub struct SegmentRow {
     pub has_notes: bool,
 }
 
+fn segment_row((start, length, epoch, notes): (i64, i64, i64, i64)) -> SegmentRow {
+    SegmentRow { start, length, epoch, has_notes: notes != 0 }
+}
+
 impl Database {
     /// The job, with what is to be created unless that has been done.
     pub async fn leased(&self, lease: &Lease) -> Result<Option<(Job, Option<Vec<u8>>)>> {
@@ -30,6 +34,11 @@ impl Database {
         let Some(row) = query.fetch_optional(&self.reader).await? else { return Ok(None) };
         let payload = row.try_get("payload")?;
         Ok(Some((job_from_row(row)?, payload)))
+    }
+
+    pub async fn holds(&self, lease: &Lease) -> Result<bool> {
+        let query = sql!(format!("SELECT 1 FROM jobs WHERE {HOLDS}"), &lease.job, lease.epoch);
+        Ok(query.fetch_optional(&self.reader).await?.is_some())
     }
 
     /// Puts back a job that has not been created. It keeps its place.
@@ -113,8 +122,12 @@ impl Database {
                     WHERE job = $1 AND start + length > $2
                     AND start >= (SELECT coalesce(max(start), 0) FROM segments WHERE job = $1 AND start <= $2)
                     ORDER BY start LIMIT 256";
-        let rows: Vec<(i64, i64, i64, i64)> = rows!(text, job, offset).fetch_all(&self.reader).await?;
-        let segment = |(start, length, epoch, notes)| SegmentRow { start, length, epoch, has_notes: notes != 0 };
-        Ok(rows.into_iter().map(segment).collect())
+        Ok(rows!(text, job, offset).fetch_all(&self.reader).await?.into_iter().map(segment_row).collect())
+    }
+
+    /// The last segments of a job, the last first.
+    pub async fn last_segments(&self, job: &str) -> Result<Vec<SegmentRow>> {
+        let text = "SELECT start, length, epoch, has_notes FROM segments WHERE job = $1 ORDER BY start DESC LIMIT 256";
+        Ok(rows!(text, job).fetch_all(&self.reader).await?.into_iter().map(segment_row).collect())
     }
 }

@@ -212,7 +212,7 @@ fn insertion(connection: &AnyConnection, table: &str, columns: &str, count: usiz
 }
 
 const JOB_COLUMNS: &str = "id, target, namespace, kind, name, has_fixed_name, rank, submitter, created, start_by, \
-                           report, terms, payload, upload";
+                           report, terms, payload, upload, warm";
 
 fn bind_job(query: Statement, job: &NewJob) -> Result<Statement> {
     let status = &job.report.status;
@@ -230,7 +230,8 @@ fn bind_job(query: Statement, job: &NewJob) -> Result<Statement> {
         .bind(to_json(&job.report)?)
         .bind(to_json(&job.options)?)
         .bind(job.payload.as_slice())
-        .bind(job.options.upload.as_ref().map_or("", |(upload, _)| &upload.name)))
+        .bind(job.options.upload.as_ref().map_or("", |(upload, _)| &upload.name))
+        .bind(&job.options.warm_digest))
 }
 
 impl Database {

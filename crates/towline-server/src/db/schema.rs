@@ -4,7 +4,9 @@ use super::statement::{Result, rows, sql};
 use sqlx::{Any, Transaction};
 
 /// Entry N takes a database from format N to N + 1. Released entries never change.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [FORMAT_1, FORMAT_2];
+
+const FORMAT_1: &str = "
     CREATE TABLE jobs (
         seq {serial},
         id TEXT NOT NULL UNIQUE,
@@ -77,7 +79,39 @@ const MIGRATIONS: [&str; 1] = ["
     );
     CREATE TABLE deliveries (seq {serial}, webhook TEXT NOT NULL, job TEXT NOT NULL, event TEXT NOT NULL);
     CREATE INDEX deliveries_by_webhook ON deliveries (webhook, seq);
-"];
+";
+
+const FORMAT_2: &str = "
+    ALTER TABLE jobs ADD COLUMN warm TEXT NOT NULL DEFAULT '';
+    CREATE INDEX jobs_for_warm_pods ON jobs (warm, rank, seq) WHERE phase = 'queued' AND warm <> '';
+    CREATE TABLE kept_pods (
+        uid TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        cluster TEXT NOT NULL,
+        namespace TEXT NOT NULL,
+        submitter TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        job TEXT NOT NULL,
+        used BIGINT NOT NULL
+    );
+    CREATE TABLE entries (
+        seq {serial},
+        job TEXT NOT NULL,
+        namespace TEXT NOT NULL,
+        pod TEXT NOT NULL,
+        caller TEXT NOT NULL,
+        action TEXT NOT NULL,
+        created BIGINT NOT NULL
+    );
+    CREATE INDEX entries_by_job ON entries (job, created);
+    CREATE TABLE samples (
+        job TEXT NOT NULL,
+        created BIGINT NOT NULL,
+        millicpus BIGINT NOT NULL,
+        memory BIGINT NOT NULL,
+        PRIMARY KEY (job, created)
+    );
+";
 
 /// Brings the tables to the current format. `transaction` must keep other replicas from doing the same.
 pub async fn migrate(mut transaction: Transaction<'_, Any>, is_postgres: bool) -> Result<()> {

@@ -1,19 +1,17 @@
 //! Tokens, by their hashes. A revoked one keeps its row, so that its name is never another's.
 
 use super::database::Database;
-use super::statement::{Result, from_json, now, rows, sql, to_json};
-use jiff::Timestamp;
+use super::statement::{Result, from_json, now, rows, sql, timestamp, to_json};
 use towline::internal::{Principal, TokenRecord};
 
 type Row = (String, String, String, i64, i64);
 const SELECT: &str = "SELECT name, role, namespaces, created, revoked FROM tokens";
 
 fn record((name, role, namespaces, created, revoked): Row) -> Result<TokenRecord> {
-    let time = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap_or_default();
     Ok(TokenRecord {
         principal: Principal { name, role: from_json(&role)?, namespaces: from_json(&namespaces)? },
-        created_at: time(created),
-        revoked_at: (revoked > 0).then(|| time(revoked)),
+        created_at: timestamp(created),
+        revoked_at: (revoked > 0).then(|| timestamp(revoked)),
     })
 }
 

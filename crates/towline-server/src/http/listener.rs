@@ -3,7 +3,6 @@
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -18,6 +17,7 @@ use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use towline::internal::{SMALL_FILE, read_text};
 use towline::{Error, ErrorKind};
 
@@ -46,14 +46,19 @@ fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor, String> {
 async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
-    watcher: Watcher,
+    shutdown: CancellationToken,
 ) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HANDSHAKE_TIMEOUT)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+        .with_upgrades();
+    let mut connection = std::pin::pin!(connection);
     // Callers hang up and send nonsense all the time, which concerns only their own connection.
-    watcher.watch(connection).await.ok();
+    if shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        connection.await.ok();
+    }
 }
 
 impl Listener {
@@ -74,7 +79,7 @@ impl Listener {
     }
 
     pub async fn serve(self, router: Router, shutdown: CancellationToken) {
-        let connections = GracefulShutdown::new();
+        let connections = TaskTracker::new();
         while let Some(accepted) = shutdown.run_until_cancelled(self.socket.accept()).await {
             let stream = match accepted {
                 Ok((stream, _)) => stream,
@@ -88,16 +93,17 @@ impl Listener {
             stream.set_nodelay(true).ok();
             let tls = self.tls.clone();
             let router = router.clone();
-            let watcher = connections.watcher();
-            tokio::spawn(async move {
-                let Some(tls) = tls else { return serve_connection(stream, router, watcher).await };
+            let shutdown = shutdown.clone();
+            connections.spawn(async move {
+                let Some(tls) = tls else { return serve_connection(stream, router, shutdown).await };
                 if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    serve_connection(stream, router, watcher).await;
+                    serve_connection(stream, router, shutdown).await;
                 }
             });
         }
         drop(self.socket);
+        connections.close();
         // Requests that take longer are cut off, and their callers try again.
-        timeout(DRAIN_TIMEOUT, connections.shutdown()).await.ok();
+        timeout(DRAIN_TIMEOUT, connections.wait()).await.ok();
     }
 }

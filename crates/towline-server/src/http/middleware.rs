@@ -1,12 +1,15 @@
 //! What is done to a request before and after its route.
 
 use super::extract::{AppState, Caller, no_token};
+use super::socket::subprotocols;
 use crate::crypto;
 use crate::error::{Problem, Result};
 use axum::extract::{MatchedPath, Query, Request, State};
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 use std::sync::Arc;
 use towline_core::quoted;
@@ -15,12 +18,19 @@ pub const API_ROOT: &str = "/api/v1";
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                               connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
+/// A browser cannot give a WebSocket headers of its own, so there the token is named as a subprotocol.
+fn token_in(headers: &HeaderMap) -> Option<String> {
+    if let Some(credentials) = headers.get(header::AUTHORIZATION) {
+        let (scheme, token) = credentials.to_str().ok()?.split_once(' ')?;
+        return scheme.eq_ignore_ascii_case("bearer").then(|| token.to_owned());
+    }
+    let encoded = subprotocols(headers).find_map(|protocol| protocol.strip_prefix("bearer."))?;
+    String::from_utf8(URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
+}
+
 /// Stands before every route of the API.
 pub async fn authenticate(State(app): AppState, mut request: Request, next: Next) -> Result<Response> {
-    let credentials = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let credentials = credentials.and_then(|text| text.split_once(' '));
-    let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(no_token)?;
-    let token_hash = crypto::token_hash(token.trim());
+    let token_hash = crypto::token_hash(token_in(request.headers()).ok_or_else(no_token)?.trim());
     let principal = app.auth.identify(&token_hash).await?;
     app.auth.count_request(&principal)?;
     if request.uri().path_and_query().is_some_and(|target| target.as_str().contains("%00")) {

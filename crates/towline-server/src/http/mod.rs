@@ -4,8 +4,10 @@ mod extract;
 mod listener;
 mod middleware;
 mod openapi;
+mod relay;
 mod router;
 mod routes;
+mod socket;
 
 pub use listener::Listener;
 pub use router::router;

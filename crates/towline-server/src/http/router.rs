@@ -2,7 +2,9 @@
 
 use super::middleware::{API_ROOT, authenticate, count_and_add_headers, refuse_unknown_parameters};
 use super::openapi;
-use super::routes::{files, jobs, public, status, streams, submit, templates, tokens, webhooks};
+use super::routes::{
+    files, inside, jobs, public, status, streams, submit, tasks, templates, tokens, usage, warm_pods, webhooks,
+};
 use crate::app::App;
 use crate::error::Problem;
 use axum::Router;
@@ -17,11 +19,24 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(submit::submit, jobs::list, jobs::delete_many))
         .routes(routes!(jobs::get, jobs::delete))
         .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::finish))
         .routes(routes!(submit::rerun))
         .routes(routes!(jobs::cluster_events))
         .routes(routes!(streams::logs))
+        .routes(routes!(streams::tail))
         .routes(routes!(streams::events))
         .routes(routes!(streams::journal))
+        .routes(routes!(tasks::list))
+        .routes(routes!(usage::usage))
+        .routes(routes!(usage::top))
+        .routes(routes!(inside::containers))
+        .routes(routes!(inside::agent))
+        .routes(routes!(inside::exec))
+        .routes(routes!(inside::port))
+        .routes(routes!(inside::entries))
+        .routes(routes!(inside::all_entries))
+        .routes(routes!(warm_pods::list))
+        .routes(routes!(warm_pods::stop))
         .routes(routes!(files::upload))
         .routes(routes!(files::outputs))
         .routes(routes!(files::output))

@@ -11,6 +11,7 @@ use towline_core::quoted;
 use towline_core::syntax::selector::Selector;
 use towline_core::syntax::{choice, duration};
 
+const LONGEST_NAME: usize = 253;
 const DEFAULT_PAGE_SIZE: u32 = 100;
 /// A page ends after this many rows were read, however few of them the selector kept.
 const MOST_READ: usize = 10_000;
@@ -49,6 +50,12 @@ fn database_filter(app: &App, caller: &Principal, query: &FilterQuery) -> Result
         for state in states.split(',') {
             filter.states.push(choice(state, &State::NAMES)?.to_owned());
         }
+    }
+    if let Some(part) = &query.search {
+        if part.len() > LONGEST_NAME {
+            return Err(Problem::invalid(format!("search takes at most {LONGEST_NAME} bytes, as a name does")));
+        }
+        filter.name_part = Some(part.trim().to_lowercase()).filter(|part| !part.is_empty());
     }
     filter.names = Vec::from_iter(query.name.clone());
     filter.submitters = Vec::from_iter(query.submitter.clone());

@@ -50,6 +50,7 @@ pub async fn prune(app: &App, age: Option<Duration>, max_bytes: Option<u64>, dry
     }
     if !dry_run {
         app.database.delete_idempotency_records_before(ago(IDEMPOTENCY_LIFETIME)).await?;
+        app.database.delete_entries_before(ago(app.config.keep_for)).await?;
         for upload in app.log_store.uploads_before(ago(UNUSED_UPLOAD_LIFETIME)).await? {
             delete_upload_unless_used(app, &upload).await?;
         }

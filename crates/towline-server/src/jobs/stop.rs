@@ -5,13 +5,14 @@ use crate::db::Lease;
 use crate::error::Result;
 use crate::model::{Job, Phase, Removal};
 use jiff::Timestamp;
-use towline::{Event, JobStatus};
+use towline::internal::StopJobs;
+use towline::{Event, JobStatus, State};
 use towline_core::lifecycle::service;
 use towline_core::status::{Report, Verdict};
 
 /// Records a job's end: under its lease, or else if it is still queued. Says whether it did.
 pub async fn end(app: &App, lease: Option<&Lease>, status: JobStatus, events: &[Event]) -> Result<bool> {
-    let report = Report { status, ..Report::default() };
+    let report = Report::from(status);
     let has_ended = app.database.end(lease, &report, events).await?;
     if has_ended {
         metrics::count(&app.metrics.ended, "state", report.status.state);
@@ -43,4 +44,13 @@ pub async fn stop(app: &App, job: &Job, removal: Option<Removal>) -> Result<()> 
         app.signals.cleanup.notify_one();
     }
     Ok(())
+}
+
+/// Has a pool end as one that has succeeded. One that has no Job yet is cancelled.
+pub async fn finish(app: &App, job: &Job) -> Result<()> {
+    if job.uid.is_empty() || job.phase == Phase::Ended {
+        return stop(app, job, None).await;
+    }
+    let cluster = app.backends.kubernetes(&job.cluster).await?;
+    Ok(cluster.begin_stop(&(&job.report.status).into(), &Verdict::plain(State::Succeeded)).await?)
 }

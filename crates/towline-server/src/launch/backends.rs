@@ -6,9 +6,10 @@ use serde_json::Value;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use towline::internal::{
-    ClusterSettings, Direct, InspectJobs, JobName, Kubernetes, LOCAL, Plan, ServiceSettings, StartJobs,
-    direct_connection,
+    ClusterSettings, Direct, EnterJobs, InspectJobs, JobName, Kubernetes, LOCAL, Plan, RunningContainer,
+    ServiceSettings, StartJobs, WARM_UID_PREFIX, direct_connection,
 };
 use towline::{Client, Error, ErrorKind, JobStatus, Settings};
 use towline_core::InputError;
@@ -171,11 +172,34 @@ impl Backends {
     }
 
     /// Starts the deletion of this very object, with its pods.
-    pub async fn remove(&self, job: &JobStatus) -> Result<(), Error> {
-        match job.cluster.as_str() {
-            LOCAL => Ok(()),
-            cluster => self.kubernetes(cluster).await?.delete_in_background(&JobRef::from(job)).await,
+    pub async fn remove(&self, job: &JobRef) -> Result<(), Error> {
+        if job.cluster == LOCAL || job.uid.starts_with(WARM_UID_PREFIX) {
+            return Ok(());
         }
+        self.kubernetes(&job.cluster).await?.delete_in_background(job).await
+    }
+
+    /// How long a cluster may take over one request.
+    pub fn patience(&self) -> Duration {
+        self.settings.request_timeout()
+    }
+
+    /// The running containers of a Job or Pod. If there is none, it waits for one, for `patience` at most.
+    pub async fn containers(
+        &self,
+        job: &JobRef,
+        index: Option<u32>,
+        patience: Duration,
+    ) -> Result<Vec<Arc<dyn RunningContainer>>, Error> {
+        match job.cluster.as_str() {
+            LOCAL => self.direct.local().containers(job, index, patience).await,
+            cluster => self.kubernetes(cluster).await?.containers(job, index, patience).await,
+        }
+    }
+
+    /// The status that the cluster gives now, with all its attempts. It is not for a job whose tasks are dealt.
+    pub async fn present_status(&self, job: &JobStatus) -> Result<JobStatus, Error> {
+        self.client.handle(job).status().await
     }
 
     /// The latest Kubernetes Events about the job, as lines for people.

@@ -10,7 +10,7 @@ mod plan;
 
 pub use backends::Backends;
 pub use cluster::Cluster;
-pub use create::{create_held, release, restore_ttl};
+pub use create::{create_held, kept_pod_notice, release, restore_ttl, warm_run_uid};
 pub use follow::{FollowStep, JobFiles, JobFollower};
 pub use held::deferred_ttl;
 pub use journal::{ScratchJournal, Segment};

@@ -24,7 +24,14 @@ pub fn plan_request(
     settings: &Settings,
 ) -> Result<Plan, Error> {
     check_options(&request)?;
-    let mut plan = Plan::new(request.job, CallOptions::default(), settings)?;
+    let call = CallOptions {
+        local: request.local,
+        is_for_service: true,
+        shows_terminal: request.attach,
+        is_pool: request.pool,
+        ..CallOptions::default()
+    };
+    let mut plan = Plan::new(request.job, call, settings)?;
     plan.context.submission = id.to_owned();
     plan.context.secrets = request.secrets.into_iter().collect();
     plan.place(namespace, settings);

@@ -7,8 +7,8 @@ use crate::config::Policy;
 use serde_json::Value;
 use std::collections::HashSet;
 use towline::internal::Principal;
-use towline_core::object::{is_workload, kind, meta};
-use towline_core::quoted;
+use towline_core::object::{is_workload, kind, meta, template_of};
+use towline_core::{marks, quoted};
 
 /// The cluster fills in or trusts Secrets of other types, such as a service account's token.
 const PLAIN_SECRET_TYPES: [&str; 6] = [
@@ -44,7 +44,11 @@ fn check_object(review: &mut Review<'_>, caller: &Principal) {
     }
     match (text(&object["apiVersion"]), kind(object)) {
         _ if is_workload(object) => check_workload(review),
-        ("v1", "ConfigMap") => {}
+        ("v1", "ConfigMap") => {
+            if meta(object, "name").starts_with(marks::AGENT_PREFIX) {
+                review.deny("its name is that of the program which the jobs of others run", "");
+            }
+        }
         ("v1", "Secret") => {
             if !object["type"].is_null() && !PLAIN_SECRET_TYPES.contains(&text(&object["type"])) {
                 review.deny(format_args!("a Secret may not have the type {}", object["type"]), "");
@@ -67,6 +71,12 @@ fn check_workload(review: &mut Review<'_>) {
     }
     if is_bare && is_on(&pod["nodeName"]) {
         review.deny("a bare Pod with a nodeName would start before the service has recorded it", "");
+    }
+    let [own_uid, old_uid, ..] = marks::CONTROLLER_LABELS;
+    for label in [own_uid, old_uid, marks::WARM, marks::OWNER] {
+        if !template_of(review.object)["metadata"]["labels"][label].is_null() {
+            review.deny(format_args!("the label {label} could pass its pods off as another's"), "");
+        }
     }
     check_pod(review, pod);
     let count = |field: &str| spec[field].as_f64().filter(|_| !is_bare);

@@ -83,6 +83,17 @@ fn only_plain_objects_of_the_same_namespace_count_as_brought() {
 }
 
 #[test]
+fn nothing_may_pass_for_the_pod_or_the_agent_of_another() {
+    for label in ["controller-uid", "batch.kubernetes.io/controller-uid", "towline.dev/warm", "towline.dev/owner"] {
+        let mut object = job(json!({}));
+        object["spec"]["template"]["metadata"] = json!({"labels": {label: "x"}});
+        assert!(judge("", &[object])[0].contains(label));
+    }
+    let metadata = json!({"name": "towline-agent-0123", "namespace": "ml"});
+    assert_eq!(judge("", &[json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})]).len(), 1);
+}
+
+#[test]
 fn caps_count_every_container_times_the_pods_at_once() {
     let asking = |cpu: &str| json!({"resources": {"requests": {"cpu": "1m", "memory": "1Gi"}, "limits": {"cpu": cpu, "nvidia.com/gpu": 1}}});
     let mut sidecar = asking("500m");

@@ -13,7 +13,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use towline::Reason;
 use towline::internal::{Principal, SubmitReply, SubmitSummary};
-use towline_core::status::Report;
 
 /// How often a name may be found taken again, by racing submissions, before giving up.
 const MOST_RACES: usize = 8;
@@ -162,12 +161,13 @@ async fn rows_and_reply(app: &App, caller: &Principal, checked: &Checked) -> Res
         rows.push(NewJob {
             payload: app.crypto.encrypt(&job.status.id, &job.launch)?,
             start_by: job.options.start_timeout.map(|timeout| db::now() + timeout.as_millis() as i64),
-            report: Report { status: job.status, ..Report::default() },
+            report: job.status.into(),
             target: target.clone(),
             has_fixed_name: job.has_fixed_name,
             options: job.options,
         });
     }
     summary.ids = jobs.iter().map(|job| job.id.clone()).collect();
+    prepared.describe_in(&mut summary);
     Ok((rows, SubmitReply { jobs, summary }))
 }

@@ -11,7 +11,7 @@ use crate::error::{Problem, Result};
 use crate::launch::plan_request;
 use crate::log_store::upload_path;
 use crate::model::{Job, Upload};
-use crate::policy;
+use crate::{jobs, policy};
 use towline::internal::{JobName, LOCAL, Principal, Role, SubmitRequest};
 use towline_core::limits::check_count;
 use towline_core::object::is_workload;
@@ -69,6 +69,8 @@ pub async fn check(
     let namespace = request.namespace.take().unwrap_or_else(|| app.default_namespace(caller));
     names::short_name(&namespace).map_err(|error| error.within("namespace"))?;
     let named_target = if request.local { Some(LOCAL.to_owned()) } else { request.cluster.take() };
+    // A local job's options are adapted to this machine only when it is started.
+    request.local = false;
     let mut target = app.resolve_target(named_target.as_deref())?;
     fill_template(app, &mut request).await?;
     if let Some(from) = &request.job.from {
@@ -95,7 +97,8 @@ pub async fn check(
     let source = match source {
         Some(job) => Some(Source {
             options: app.database.stored_options(&job.id).await?,
-            is_own: job.submitter == caller.name || caller.role == Role::Admin,
+            is_own: caller.owns(&job),
+            packed_tasks: jobs::packed_tasks(app, &job).await?,
             status: job.report.status,
         }),
         None => None,
@@ -113,13 +116,28 @@ pub async fn check(
         prepare_for_cluster(&app.backends, plan, &clusters, source, upload).await?
     };
     let size = prepared.check_size(limits)?;
-    let violations = policy::violations(&app.config.policy, &prepared.objects(), caller);
+    let objects = prepared.objects();
+    let mut violations =
+        policy::violations(&app.config.policy, &Vec::from_iter(objects.iter().map(AsRef::as_ref)), caller);
+    violations.extend(policy::entering_violations(&app.config.policy, &prepared.plan));
     if !violations.is_empty() {
         return Err(Problem::against_policy(violations));
     }
+    keep_warm_files(app, caller, &mut prepared).await?;
     let requested_target = prepared.required_cluster.clone().unwrap_or(target);
     let target = narrow_to_fit(app, &requested_target, &mut prepared).await?;
     Ok(Checked { prepared, requested_target, target, size })
+}
+
+/// A warm run has no Secret, so even the files that came in its request are kept as an upload.
+async fn keep_warm_files(app: &App, caller: &Principal, prepared: &mut Prepared) -> Result<()> {
+    let context = &prepared.plan.context;
+    let inline = context.files.sent.as_ref().and_then(|sent| sent.inline.as_ref());
+    let Some(archive) = inline.filter(|_| prepared.warm.is_some()) else { return Ok(()) };
+    let name = upload_name(app, caller, &context.submission);
+    app.log_store.put(&upload_path(&name), archive.to_vec()).await?;
+    prepared.upload = Some(Upload { name, size: archive.len() as u64 });
+    Ok(())
 }
 
 /// Leaves the choice among clusters to the dispatch, unless some have no node for the job.

@@ -1,6 +1,7 @@
 //! Takes a submission into the queue, from the API and from SQS alike.
 
 mod accept;
+mod agent;
 mod check;
 mod dry_run;
 mod names;

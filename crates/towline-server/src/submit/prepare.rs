@@ -1,5 +1,6 @@
 //! Renders a plan's final objects.
 
+use super::agent::{WithAgent, prepare_warm_run, preview_jobs};
 use super::prepared::Prepared;
 use super::rerun::{Source, copy_local, copy_recorded, copy_unrecorded};
 use crate::error::{Problem, Result};
@@ -14,6 +15,7 @@ use towline_core::manifest::Document;
 use towline_core::manifest::bundle::Bundle;
 use towline_core::object::{kind, meta, title};
 use towline_core::render;
+use towline_core::render::agent::{NO_RETRIES, awaits_client};
 use towline_core::syntax::names;
 
 /// `clusters` may run it, and `source` is what `from` names, if the service ran that.
@@ -31,6 +33,7 @@ pub async fn prepare_for_cluster(
             None => required_cluster = Some(copy_unrecorded(backends, &name, clusters, &mut plan).await?),
         }
     }
+    let mut warnings = plan.check_kept_pods()?;
     let bundle = plan.bundle().map_err(|error| plan.redact(error))?;
     if bundle.workloads.is_empty() {
         return Err(Problem::invalid("the manifests have no Job or Pod, and the service runs only those"));
@@ -43,7 +46,16 @@ pub async fn prepare_for_cluster(
         namespaces.insert(meta(&workload.document.object, "namespace"));
     }
     let namespaces = namespaces.into_iter().filter(|_| plan.creates_namespace).map(namespace_object).collect();
-    Ok(Prepared { required_cluster, warnings: bundle.warnings.clone(), plan, bundle, namespaces, upload, local: None })
+    let (with_agent, warm) = if plan.is_warm() {
+        let (job, run) = prepare_warm_run(&plan, meta(&bundle.workloads[0].document.object, "name")).await?;
+        (vec![job], Some(run))
+    } else {
+        (preview_jobs(&plan, &bundle)?, None)
+    };
+    warnings.extend(bundle.warnings.clone());
+    warnings
+        .extend((plan.options.stdin == Some(true) && plan.options.retries > Some(0)).then(|| NO_RETRIES.to_owned()));
+    Ok(Prepared { required_cluster, warnings, plan, bundle, with_agent, warm, namespaces, upload, local: None })
 }
 
 fn namespace_object(name: &str) -> Value {
@@ -89,12 +101,17 @@ pub async fn prepare_local(backends: &Backends, mut plan: Plan, source: Option<S
     bundle.workloads[0].has_fixed_name = plan.options.has_fixed_name();
 
     let tasks = plan.items.as_deref().cloned();
-    let local = Some(JobDefinition::Local { spec: Box::new(spec), secrets: plan.context.secrets.clone(), tasks });
+    let shows_terminal = plan.call.shows_terminal;
+    let secrets = plan.context.secrets.clone();
+    let local = Some(JobDefinition::Local { spec: Box::new(spec), secrets, tasks, shows_terminal });
+    let awaits_client = awaits_client(&bundle.workloads[0].document.object, &plan.options, shows_terminal);
     Ok(Prepared {
         required_cluster: None,
         warnings: Vec::new(),
         plan,
         bundle,
+        with_agent: vec![WithAgent { awaits_client, ..WithAgent::default() }],
+        warm: None,
         namespaces: Vec::new(),
         upload: None,
         local,

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use serde_json::Value;
 use towline::JobStatus;
 use towline::internal::{JobName, LOCAL, Plan, SubmitRequest};
+use towline_core::job_files::{FilesAnnotation, TaskTable};
 use towline_core::marks;
 use towline_core::object::meta;
 
@@ -16,6 +17,8 @@ pub struct Source {
     pub options: StoredOptions,
     /// Whether the caller may have its secrets and files.
     pub is_own: bool,
+    /// The table of its `--each`, as a pod reads it.
+    pub packed_tasks: Option<Vec<u8>>,
 }
 
 /// Makes `request` ask for a copy of `job`, in its namespace and on its cluster.
@@ -39,12 +42,18 @@ pub async fn copy_recorded(
     plan: &mut Plan,
     upload: &mut Option<Upload>,
 ) -> Result<()> {
-    let Source { status, options, is_own } = source;
+    let Source { status, options, is_own, packed_tasks } = source;
     if status.cluster == LOCAL {
         return Err(Problem::invalid(format!("{name} is a local job, so its copy must be one too")));
     }
     if plan.spec.failed == Some(true) {
         plan.keep_failed_tasks(name, &status)?;
+    }
+    let lacks_files = options.upload.is_some() && plan.context.files.sent.is_none();
+    if lacks_files && !is_own && options.dealt.as_ref().is_some_and(|dealt| dealt.warm_host().is_some()) {
+        return Err(
+            Problem::invalid("the job's files are its submitter's, so they are needed again").hint("pass --send PATH")
+        );
     }
     if is_own
         && plan.context.files.sent.is_none()
@@ -54,7 +63,12 @@ pub async fn copy_recorded(
         *upload = Some(stored);
     }
     let Some((mut object, with_secrets)) = read_live(backends, name, &status, plan).await else {
-        return Ok(plan.copy_object(&options.recipe)?);
+        if let (Some(packed), Some(table)) =
+            (packed_tasks, FilesAnnotation::on(&options.recipe).and_then(|files| files.table))
+        {
+            plan.context.files.table.get_or_insert(TaskTable { packed: Some(packed.into()), ..table });
+        }
+        return Ok(plan.copy(&options.recipe)?);
     };
     if is_own {
         *plan = with_secrets;
@@ -62,7 +76,7 @@ pub async fn copy_recorded(
     if let Some(ttl) = options.ttl {
         object["spec"]["ttlSecondsAfterFinished"] = ttl.into();
     }
-    Ok(plan.copy_object(&object)?)
+    Ok(plan.copy(&object)?)
 }
 
 /// This very job as its cluster has it, if it has been released and can be read.
@@ -94,7 +108,7 @@ pub async fn copy_unrecorded(
     for (cluster, answer) in clusters.iter().zip(answers) {
         match answer {
             Ok(Some((object, _))) => {
-                plan.copy_object(&object)?;
+                plan.copy(&object)?;
                 return Ok((*cluster).to_owned());
             }
             Ok(None) => {}
@@ -112,6 +126,11 @@ pub fn copy_local(name: &JobName, source: Option<Source>, plan: &mut Plan) -> Re
     };
     if plan.spec.failed == Some(true) {
         plan.keep_failed_tasks(name, &source.status)?;
+    }
+    if let Some(packed) = source.packed_tasks.filter(|_| plan.items.is_none()) {
+        let items = TaskTable::unpack(&packed);
+        plan.context.files.table = Some(TaskTable::of(&items));
+        plan.items = Some(items.into());
     }
     Ok(plan.copy_options(&source.options.recipe)?)
 }

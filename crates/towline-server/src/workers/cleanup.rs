@@ -54,7 +54,7 @@ async fn remove_requested(app: &App, cluster: &str) -> Result<()> {
 
 async fn remove(app: &App, job: Job) -> Result<()> {
     if !job.uid.is_empty() {
-        app.backends.remove(&job.report.status).await?;
+        app.backends.remove(&(&job.report.status).into()).await?;
     }
     match job.removal {
         Some(Removal::Purge) => jobs::purge(app, &job.id).await?,

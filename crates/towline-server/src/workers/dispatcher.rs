@@ -80,6 +80,11 @@ impl Dispatcher {
         })
     }
 
+    fn start_runner(&mut self, lease: &Lease) {
+        self.runners.remove(&lease.job);
+        self.ensure_runner(lease);
+    }
+
     /// Gives one job at a time to the least busy cluster, until none has room or work.
     async fn claim(&mut self, leased: &[LeasedJob]) -> Result<()> {
         let app = self.app.clone();
@@ -92,6 +97,14 @@ impl Dispatcher {
         }
         let mut active = if candidates.len() > 1 { app.database.active_counts().await? } else { HashMap::new() };
 
+        // A warm run must get to its pod before another cluster takes it and starts a second.
+        for cluster in candidates.iter().filter(|_| candidates.len() > 1) {
+            let no_room =
+                Capacity { cluster: &cluster.name, targets: cluster.targets(), cap: 0, namespace_cap: &|_| 0 };
+            while let Some(lease) = app.database.claim(&app.replica, &no_room).await? {
+                self.start_runner(&lease);
+            }
+        }
         while let Some(cluster) = candidates.iter().copied().min_by_key(|cluster| active.get(&cluster.name)) {
             let start = Instant::now();
             let name = cluster.name.as_str();
@@ -114,8 +127,7 @@ impl Dispatcher {
             app.metrics.claim_seconds.observe(start.elapsed().as_secs_f64());
             *creating.entry(lease.namespace.clone()).or_default() += 1;
             *active.entry(cluster.name.clone()).or_default() += 1;
-            self.runners.remove(&lease.job);
-            self.ensure_runner(&lease);
+            self.start_runner(&lease);
         }
         Ok(())
     }

@@ -47,13 +47,11 @@ impl OutputStore for JobOutputs {
         self.app.backends.scratch()
     }
 
-    async fn keep(&self, mut output: StoredOutput, mut archive: Option<File>) {
-        let limit = self.app.config.limits.files_size as u64;
-        let is_too_large = |file: &File| file.metadata().is_ok_and(|metadata| metadata.len() > limit);
-        if archive.as_ref().is_some_and(is_too_large) {
-            archive = None;
-            output.problem = Some(format!("an output is larger than the service's limit of {limit} bytes"));
-        }
+    fn largest(&self) -> u64 {
+        self.app.config.limits.files_size as u64
+    }
+
+    async fn keep(&self, output: StoredOutput, archive: Option<File>) {
         let mut archive = archive.map(tokio::fs::File::from);
         while log_failure("keeping an output", self.try_to_keep(&output, archive.as_mut()).await).is_none() {
             tokio::time::sleep(std::time::Duration::from_secs(2)).await;

@@ -3,20 +3,20 @@
 //! A lease cannot fence the API server. So the job is created suspended, its UID is recorded under the
 //! lease, and only the recorded object is ever released. Each step can be repeated by the next holder.
 
-use super::job_files;
-use super::task::{log_failure, panics};
+use super::task::{log_failure, panics, spawn};
+use super::{job_files, sampling, warm_run};
 use crate::app::{App, Work};
 use crate::db::{Lease, SegmentRow};
 use crate::error::Result;
 use crate::jobs;
 use crate::launch::{self, FollowStep, JobFiles, JobFollower, ScratchJournal, Segment};
-use crate::model::{Job, Launch, StoredOptions};
+use crate::model::{Job, KeptPod, Launch, StoredOptions};
 use jiff::Timestamp;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
-use towline::internal::LOCAL;
-use towline::{Error, ErrorKind, JobStatus, Reason};
+use towline::internal::{Commission, LOCAL, Started};
+use towline::{Error, ErrorKind, JobStatus, Reason, State};
 use towline_core::lifecycle::service::{Rejection, carry_over, given_up_unseen};
 use towline_core::quota::Shortage;
 use towline_core::status::{Report, Verdict};
@@ -67,19 +67,22 @@ async fn run_once(app: &Arc<App>, lease: &Lease, stopping: &mut watch::Receiver<
     if !runner.await_own_cluster().await? {
         return Ok(());
     }
-    let is_running = match payload {
+    let commission = match payload {
         Some(payload) if payload.len() > LARGE_PAYLOAD => {
             let JobRunner { job, options, .. } = runner;
             let submitter = job.submitter.clone();
             let starting = start_owned(app.clone(), lease.clone(), job, options, payload);
-            let (is_running, job, options) = app.shares.run(&submitter, Work::Launch, starting).await?;
+            let (commission, job, options) = app.shares.run(&submitter, Work::Launch, starting).await?;
             runner = JobRunner { app, lease, job, options };
-            is_running
+            commission
         }
         Some(payload) => runner.start(payload).await?,
-        None => true,
+        None => Some(Commission::default()),
     };
-    if is_running { runner.follow(stopping).await } else { Ok(()) }
+    match commission {
+        Some(commission) => runner.follow(commission, stopping).await,
+        None => Ok(()),
+    }
 }
 
 /// [`JobRunner::start`] in a form that another thread can run.
@@ -89,15 +92,15 @@ async fn start_owned(
     job: Job,
     options: StoredOptions,
     payload: Vec<u8>,
-) -> Result<(bool, Job, StoredOptions)> {
+) -> Result<(Option<Commission>, Job, StoredOptions)> {
     let mut runner = JobRunner { app: &app, lease: &lease, job, options };
     Ok((runner.start(payload).await?, runner.job, runner.options))
 }
 
 impl JobRunner<'_> {
-    async fn give_up(&self, verdict: Verdict) -> Result<bool> {
+    async fn give_up(&self, verdict: Verdict) -> Result<Option<Commission>> {
         jobs::end_unstarted(self.app, &self.job, Some(self.lease), verdict).await?;
-        Ok(false)
+        Ok(None)
     }
 
     /// Waits while the name of the job's cluster leads to another, and says whether to go on with the job.
@@ -108,7 +111,7 @@ impl JobRunner<'_> {
         while app.backends.points_elsewhere(&cluster, self.options.cluster_id.as_deref()).await? {
             let Some((job, _)) = app.database.leased(lease).await? else { return Ok(false) };
             if job.removal.is_some() {
-                return self.give_up(given_up_unseen(&cluster)).await;
+                return self.give_up(given_up_unseen(&cluster)).await.map(|_| false);
             }
             if !self.job.report.status.warnings.contains(&warning) {
                 tracing::warn!("job {}: {warning}", job.id);
@@ -121,10 +124,10 @@ impl JobRunner<'_> {
     }
 
     /// Puts the job back in its place in the queue, where it holds up no other namespace.
-    async fn requeue(&self, cause: String) -> Result<bool> {
+    async fn requeue(&self, cause: String) -> Result<Option<Commission>> {
         self.app.signals.set_refusal(&self.job.cluster, &self.job.namespace, Some(cause));
         self.app.database.requeue(self.lease).await?;
-        Ok(false)
+        Ok(None)
     }
 
     /// What is left of its start timeout. A job that is taken at the last moment still gets a fair try.
@@ -139,19 +142,28 @@ impl JobRunner<'_> {
         left.map_or(Duration::MAX, |left| left.max(RETRY_PAUSE))
     }
 
-    /// Says whether there is then a job to follow.
-    async fn start(&mut self, payload: Vec<u8>) -> Result<bool> {
+    async fn create(&mut self, launch: &Launch, commission: &mut Commission) -> Result<Started, Error> {
+        match self.options.warm_host() {
+            Some(_) => warm_run::place(self.app, &self.job, launch, &mut self.options, commission).await,
+            None => launch::create_held(&self.app.backends, &self.job.cluster, launch).await,
+        }
+    }
+
+    /// If there is then a job to follow, it gives what only the payload has for that job's dealer.
+    async fn start(&mut self, payload: Vec<u8>) -> Result<Option<Commission>> {
         let Self { app, lease, .. } = *self;
         let Some(launch) = app.crypto.decrypt::<Launch>(&self.job.id, payload) else {
             return self.give_up(Verdict::failed(Reason::MissingConfig, "the submission cannot be decrypted")).await;
         };
+        let mut commission = Commission { assignment: warm_run::assignment(&launch), ..Commission::default() };
         if self.job.uid.is_empty() {
             if self.job.is_stopping {
                 return self.give_up(Verdict::cancelled()).await;
             }
-            let creating = Box::pin(launch::create_held(&app.backends, &self.job.cluster, &launch));
+            let allowed = self.time_to_create();
+            let created = tokio::time::timeout(allowed, Box::pin(self.create(&launch, &mut commission))).await;
             // Whatever a request may have made is suspended, so any cluster may have the job next.
-            let held = match tokio::time::timeout(self.time_to_create(), creating).await {
+            let held = match created {
                 Ok(Ok(held)) => held,
                 Ok(Err(error)) if may_pass(&error) => return self.requeue(error.to_string()).await,
                 Ok(Err(error)) => return self.give_up(rejected(&error)).await,
@@ -160,25 +172,29 @@ impl JobRunner<'_> {
                 }
             };
             app.signals.set_refusal(&self.job.cluster, &self.job.namespace, None);
-            self.update_report(Report { status: held.status, ..Report::default() });
+            self.update_report(held.status.into());
             self.options.cluster_id = held.origin.cluster_id;
             if !app.database.record_uid(lease, &self.job.report, &self.options).await? {
-                return Ok(false);
+                return Ok(None);
             }
             app.signals.dispatcher.notify_one();
         }
-        if !self.job.is_stopping {
-            match launch::release(&app.backends, &self.job.report.status, &launch).await {
+        if !self.job.is_stopping && commission.claim.is_none() {
+            let host = self.options.host(&self.job.report.status);
+            match launch::release(&app.backends, &host, &launch).await {
                 Ok(()) => {}
                 Err(error) if is_transient(&error) => return Err(error.into()),
                 Err(error) => {
-                    app.backends.remove(&self.job.report.status).await?;
+                    app.backends.remove(&host).await?;
                     return self.give_up(rejected(&error)).await;
                 }
             }
         }
         app.signals.job_changed(&self.job.id);
-        Ok(app.database.erase_payload(lease).await?)
+        jobs::keep_tasks(app, &launch).await?;
+        // A warm run's variables are in no object, so the next holder needs them too.
+        let holds_lease = commission.assignment.is_some() || app.database.erase_payload(lease).await?;
+        Ok(holds_lease.then_some(commission))
     }
 
     fn update_report(&mut self, mut report: Report) {
@@ -204,7 +220,7 @@ impl JobRunner<'_> {
         Ok(journal)
     }
 
-    async fn start_follower(&self) -> Result<JobFollower> {
+    async fn start_follower(&self, commission: Commission) -> Result<JobFollower> {
         let Self { app, job, options, .. } = self;
         let journal = self.restore_journal().await?;
         let upload = match &options.upload {
@@ -214,11 +230,13 @@ impl JobRunner<'_> {
         let outputs = Arc::new(job_files::JobOutputs { app: Arc::clone(app), job: job.id.clone() });
         let files = JobFiles { upload, outputs };
         let interval = app.log_store.segment_interval;
-        Ok(JobFollower::start(&app.backends, &job.report.status, options, journal, files, interval).await?)
+        Ok(JobFollower::start(&app.backends, &job.report.status, options, journal, files, interval, commission).await?)
     }
 
-    async fn follow(&mut self, stopping: &mut watch::Receiver<bool>) -> Result<()> {
-        let mut follower = self.start_follower().await?;
+    async fn follow(&mut self, commission: Commission, stopping: &mut watch::Receiver<bool>) -> Result<()> {
+        let mut follower = self.start_follower(commission).await?;
+        let host = self.options.host(&self.job.report.status);
+        let _sampling = spawn(sampling::run(self.app.clone(), self.job.id.clone(), host));
         let mut is_stopped = false;
         loop {
             let step = tokio::select! {
@@ -237,6 +255,15 @@ impl JobRunner<'_> {
                     let holds_lease = self.store(&segment).await?;
                     if !holds_lease {
                         return Ok(());
+                    }
+                }
+                FollowStep::Confirm(requests) => {
+                    if !self.app.database.holds(self.lease).await? {
+                        return Ok(());
+                    }
+                    for request in requests {
+                        // Whoever asked may have stopped waiting.
+                        request.send(()).ok();
                     }
                 }
                 FollowStep::Ended(status) => return self.finish(*status).await,
@@ -262,7 +289,10 @@ impl JobRunner<'_> {
     }
 
     async fn finish(&mut self, status: JobStatus) -> Result<()> {
-        self.update_report(Report { status, ..Report::default() });
+        if self.options.keeps_failed && status.state == State::Failed && self.job.cluster != LOCAL {
+            self.app.database.add_kept_pod(&KeptPod::of(&self.job, &status)).await?;
+        }
+        self.update_report(status.into());
         let app = self.app.clone();
         let lease = self.lease.clone();
         let status = self.job.report.status.clone();

@@ -25,8 +25,11 @@ async fn remove_orphans(app: &App, cluster: &str) -> Result<()> {
     // The objects are listed before their rows are read, so none can be judged by too old a row.
     for object in app.backends.held_objects(cluster, &namespaces).await? {
         let is_wanted = |job: Job| job.uid == object.uid || (job.uid.is_empty() && job.phase != Phase::Ended);
-        if !app.database.job(&object.id).await?.is_some_and(is_wanted) {
-            app.backends.remove(&object).await?;
+        let job = app.database.job(&object.id).await?;
+        // The Job of a warm pod bears the id of the run that it was started for.
+        let is_host = app.database.kept_pod_of(&object.id, cluster).await?.is_some_and(|pod| pod.uid == object.uid);
+        if !is_host && !job.is_some_and(is_wanted) {
+            app.backends.remove(&(&object).into()).await?;
             app.metrics.orphans.inc();
             tracing::info!("swept the stray {} from namespace {} of {cluster}", object.name, object.namespace);
         }

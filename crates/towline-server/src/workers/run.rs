@@ -1,7 +1,7 @@
 //! Starts the workers, and stops them.
 
 use super::task::{log_failure, supervise};
-use super::{cleanup, dispatcher, health, orphans, sqs, webhook_delivery};
+use super::{cleanup, dispatcher, health, kept_pods, orphans, sqs, webhook_delivery};
 use crate::app::App;
 use std::sync::Arc;
 use tokio::task::JoinSet;
@@ -27,6 +27,8 @@ pub async fn run(app: Arc<App>) {
         if cluster.name != LOCAL {
             let name = cluster.name.clone();
             tasks.spawn(supervise(app.clone(), "orphans", move |app| orphans::run(app, name.clone())));
+            let name = cluster.name.clone();
+            tasks.spawn(supervise(app.clone(), "kept pods", move |app| kept_pods::run(app, name.clone())));
         }
     }
     for source in app.config.queues.clone() {

@@ -102,6 +102,11 @@ impl Service {
         Self::new("--kubeconfig down", config).started()
     }
 
+    /// The same with these stores.
+    pub fn stalled_on(stores: &str) -> Self {
+        Self::new(&format!("--kubeconfig down {stores}"), "").started()
+    }
+
     pub fn on_cluster(flags: &str, config: &str) -> Self {
         let mut service = Self::new(flags, config);
         service.operator.set("KUBECONFIG", admin_kubeconfig());
@@ -137,6 +142,13 @@ impl Service {
 
     pub fn kill(&mut self) {
         self.process().signal(Signal::KILL).finish();
+    }
+
+    /// Kills it, and has a replica with an empty folder answer at its address, as behind a load balancer.
+    pub fn fail_over(&mut self) {
+        self.kill();
+        std::fs::remove_dir_all(self.operator.store()).unwrap();
+        self.start();
     }
 
     pub fn restart_with(&mut self, config: &str) {
@@ -201,6 +213,12 @@ impl Service {
         let text = self.request("GET //metrics", &[], "").text;
         text.lines().find_map(|line| line.strip_prefix(&format!("towline_{name} "))?.parse().ok()).unwrap_or(0.0)
     }
+}
+
+/// Gives the test a submitter who has only a token, and a service of their own.
+pub fn as_member(test: impl FnOnce(&User)) {
+    let (ns, service) = (Namespace::new(), Service::on_cluster("", ""));
+    test(&service.member("ana", &ns));
 }
 
 /// The body of a submission with these further options.

@@ -58,16 +58,16 @@ fn a_crash_at_each_step_of_a_dispatch_leaves_exactly_one_job() {
     let steps = [
         ("POST /apis/batch", false),
         ("POST /apis/batch", true),
-        ("POST /api/v1", true),
+        (&format!("POST /api/v1/namespaces/{}/secrets", ns.name), true),
         ("PATCH", false),
         ("PATCH", true),
     ];
     for (number, (step, is_carried_out)) in steps.into_iter().enumerate() {
         let reached = Arc::new(AtomicBool::new(false));
-        let trap = reached.clone();
+        let (trap, step) = (reached.clone(), step.to_owned());
         proxy.rule(move |request| match () {
             () if trap.load(SeqCst) => Action::Hang,
-            () if !request.line.starts_with(step) => Action::Pass,
+            () if !request.line.starts_with(&step) => Action::Pass,
             () => {
                 trap.store(true, SeqCst);
                 if is_carried_out { Action::LoseReply } else { Action::Hang }

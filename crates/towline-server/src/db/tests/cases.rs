@@ -7,7 +7,7 @@ use crate::db::leases::{Capacity, Lease};
 use crate::db::progress::SegmentRow;
 use crate::db::queue_writer::{EnqueueOutcome, IdempotencyRecord, NewJob, NewSubmission, QueueWriter};
 use crate::db::statement::sql;
-use crate::model::{QueueKey, Removal};
+use crate::model::{Action, Entry, KeptPod, QueueKey, Removal};
 use futures::future::join_all;
 use std::time::Duration;
 use towline::State;
@@ -28,6 +28,8 @@ macro_rules! test_each_case {
             a_submission_is_queued_whole_and_once,
             events_reach_the_outbox_with_the_segment_that_has_them,
             tokens_and_outputs_are_kept,
+            a_kept_pod_takes_one_place_which_only_its_own_runs_get,
+            entries_outlast_their_job_and_samples_do_not,
             a_later_format_is_refused
         );
     };
@@ -248,4 +250,48 @@ pub async fn a_later_format_is_refused(database: Database) {
     assert!(
         database.migrated().await.is_err_and(|error| error.to_string().contains("format 99, from a later version"))
     );
+}
+
+pub async fn a_kept_pod_takes_one_place_which_only_its_own_runs_get(database: Database) {
+    let warm_run = |name: &str, digest: &str| {
+        let mut run = job(name, "", "small", 0);
+        run.options.warm_digest = digest.into();
+        run
+    };
+    queue(&database, vec![warm_run("other", "bens"), warm_run("first", "anas"), warm_run("second", "anas")]).await;
+    let pod = KeptPod { cluster: "eu".into(), namespace: "small".into(), digest: "anas".into(), ..KeptPod::default() };
+    database.add_kept_pod(&pod).await.unwrap();
+    for name in ["first", "second"] {
+        assert_eq!(database.idle_pods("eu").await.unwrap().len(), 1);
+        let lease = claim(&database, "r", 1).await.unwrap();
+        assert_eq!((lease.job.as_str(), claim(&database, "r", 9).await), (name, None));
+        assert!(database.kept_pod_of(name, "eu").await.unwrap().is_some());
+        assert_eq!(database.active_counts().await.unwrap()["eu"], 1);
+        let report = database.job(name).await.unwrap().unwrap().report;
+        assert!(database.end(Some(&lease), &report, &[]).await.unwrap());
+    }
+    assert_eq!(claim(&database, "r", 9).await, None);
+    database.forget_kept_pod(&pod.uid).await.unwrap();
+    assert_eq!(claim(&database, "r", 9).await.unwrap().job, "other");
+}
+
+pub async fn entries_outlast_their_job_and_samples_do_not(database: Database) {
+    queue(&database, vec![job("j", "eu", "a", 0)]).await;
+    claim(&database, "r", 1).await.unwrap();
+    let at = jiff::Timestamp::from_millisecond(5000).unwrap();
+    let entry =
+        Entry { job: "j".into(), namespace: "a".into(), pod: "p".into(), by: "ana".into(), action: Action::Sync, at };
+    database.add_entry(&entry).await.unwrap();
+    database.add_sample("j", 1500, u64::MAX).await.unwrap();
+    assert_eq!(database.samples("j").await.unwrap()[0].cpus, 1.5);
+    assert!(
+        database.has_entry_since(&entry, 4999).await.unwrap() && !database.has_entry_since(&entry, 5000).await.unwrap()
+    );
+
+    database.delete_job("j").await.unwrap();
+    database.add_sample("j", 1, 1).await.unwrap();
+    assert_eq!(database.samples("j").await.unwrap(), []);
+    assert_eq!(database.entries(Some("j"), i64::MAX).await.unwrap(), [entry]);
+    database.delete_entries_before(5001).await.unwrap();
+    assert_eq!(database.entries(None, i64::MAX).await.unwrap(), []);
 }

@@ -5,6 +5,7 @@ use crate::crypto;
 use crate::error::{Problem, Result};
 use crate::http::extract::{AppState, Caller, Path, Query, check_length, next_chunk, too_large};
 use crate::log_store;
+use crate::model::StoredOptions;
 use crate::{jobs, submit};
 use axum::Json;
 use axum::body::Body;
@@ -50,10 +51,8 @@ pub async fn upload(
     responses((status = 200, body = OutputList, description = "The outputs so far")))]
 pub async fn outputs(State(app): AppState, caller: Caller, Path(id): Path) -> Result<Json<OutputList>> {
     let id = jobs::find(&app, &caller, &id).await?.id;
-    Ok(Json(OutputList {
-        fetch: app.database.stored_options(&id).await?.fetch,
-        outputs: app.database.outputs(&id).await?,
-    }))
+    let StoredOptions { fetch, sync, .. } = app.database.stored_options(&id).await?;
+    Ok(Json(OutputList { fetch, sync, outputs: app.database.outputs(&id).await? }))
 }
 
 /// One output, as the tar archive that its pod gave

@@ -102,6 +102,24 @@ pub async fn cancel(
     Ok((code, Json(app.status_of(&job))))
 }
 
+/// End a pool as one that has succeeded
+///
+/// It is for the pool's submitter and administrators.
+#[utoipa::path(post, path = "/jobs/{id}/finish", params(("id" = String, Path)),
+    responses((status = 202, description = "It is going to end")))]
+pub async fn finish(State(app): AppState, caller: Caller, Path(id): Path) -> Result<StatusCode> {
+    caller.require_role(Role::Submit, "end pools")?;
+    let job = jobs::find_to_change(&app, &caller, &id).await?;
+    if !caller.owns(&job) {
+        return Err(Problem::forbidden("only its submitter and administrators may say that a pool has succeeded"));
+    }
+    if !app.database.stored_options(&job.id).await?.is_pool {
+        return Err(Problem::invalid("the job is no pool, so only its command can make it succeed"));
+    }
+    jobs::finish(&app, &job).await?;
+    Ok(StatusCode::ACCEPTED)
+}
+
 fn removal(query: &DeleteQuery) -> Removal {
     if query.purge { Removal::Purge } else { Removal::Delete }
 }
@@ -140,7 +158,8 @@ pub async fn delete_many(
 ) -> Result<(StatusCode, Json<JobPage>)> {
     caller.require_role(Role::Submit, "delete jobs")?;
     // An unset shell variable must not come to mean every job.
-    let is_blank = [&filter.selector, &filter.cluster].into_iter().flatten().any(|text| text.trim().is_empty());
+    let is_blank =
+        [&filter.selector, &filter.cluster, &filter.search].into_iter().flatten().any(|text| text.trim().is_empty());
     if filter == FilterQuery::default() || is_blank {
         return Err(Problem::invalid("say which jobs to delete, with a filter that is not empty"));
     }

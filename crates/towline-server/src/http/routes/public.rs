@@ -11,23 +11,54 @@ use axum::routing::get;
 use std::sync::Arc;
 use utoipa::openapi::OpenApi;
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const PAGE: [(&str, &str, &str); 8] = [
-    ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
-    ("/page/style.css", "text/css; charset=utf-8", include_str!("../page/style.css")),
-    ("/page/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
-    ("/page/main.js", SCRIPT, include_str!("../page/main.js")),
-    ("/page/common.js", SCRIPT, include_str!("../page/common.js")),
-    ("/page/lists.js", SCRIPT, include_str!("../page/lists.js")),
-    ("/page/job.js", SCRIPT, include_str!("../page/job.js")),
-    ("/page/log.js", SCRIPT, include_str!("../page/log.js")),
+/// The files of the folder `page` with these names, each after its name.
+macro_rules! page_files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../page/", $name)))),*] };
+}
+
+const INDEX: &str = include_str!("../page/index.html");
+const PAGE_FILES: &[(&str, &str)] = page_files![
+    "icon.svg",
+    "job.css",
+    "style.css",
+    "vendor/xterm.css",
+    "ansi.js",
+    "api.js",
+    "common.js",
+    "emulator.js",
+    "events.js",
+    "facts.js",
+    "files.js",
+    "format.js",
+    "job.js",
+    "jobs.js",
+    "lines.js",
+    "log.js",
+    "main.js",
+    "output.js",
+    "queue.js",
+    "reason.js",
+    "sign-in.js",
+    "tasks.js",
+    "terminal.js",
+    "usage.js",
+    "vendor/addon-fit.mjs",
+    "vendor/xterm.mjs"
 ];
+
+fn format_of(name: &str) -> &'static str {
+    match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    }
+}
 
 pub fn routes(document: OpenApi) -> Router<Arc<App>> {
     let document = bytes::Bytes::from(serde_json::json!(document).to_string());
-    let mut router = Router::new();
-    for (path, format, text) in PAGE {
-        router = router.route(path, get(([(CONTENT_TYPE, format)], text)));
+    let mut router = Router::new().route("/", get(([(CONTENT_TYPE, "text/html; charset=utf-8")], INDEX)));
+    for &(name, text) in PAGE_FILES {
+        router = router.route(&format!("/page/{name}"), get(([(CONTENT_TYPE, format_of(name))], text)));
     }
     router
         .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))

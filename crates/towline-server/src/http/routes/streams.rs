@@ -1,9 +1,11 @@
 //! The routes that stream a job's output and events.
 
+use crate::app::Work;
 use crate::error::{Problem, Result};
-use crate::http::extract::{AppState, Caller, Path, Query};
+use crate::http::extract::{AppState, Caller, Path, Query, in_turn};
 use crate::jobs;
 use crate::jobs::stream::{self, ReadOptions};
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -17,16 +19,31 @@ use towline::{Gap, Update};
 use towline_core::quoted;
 use utoipa::IntoParams;
 
+const TAIL_LINES: usize = 20;
 const JSON_LINES: &str = "application/x-ndjson";
 
 #[derive(Default, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 #[into_params(parameter_in = Query)]
 pub struct StreamQuery {
     /// Go on until the job ends.
     follow: bool,
     /// Start after the line with this `cursor`, or the event with this `id`.
     after: Option<String>,
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct TaskFilter {
+    /// Leave out the lines of all other tasks. Gaps stay.
+    index: Option<u32>,
+}
+
+impl TaskFilter {
+    fn keeps(&self, index: Option<u32>) -> bool {
+        self.index.is_none() || self.index == index
+    }
 }
 
 #[derive(Serialize)]
@@ -82,13 +99,16 @@ fn gap_item(gap: &Gap) -> Value {
     item
 }
 
-fn log_lines(message: &StreamMessage<'_>, end: u64, after: Cursor) -> io::Result<Vec<u8>> {
+fn log_lines(message: &StreamMessage<'_>, end: u64, after: Cursor, filter: &TaskFilter) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
     match message {
         StreamMessage::Frame(frame) => {
             let mut cursor = Cursor { frame: end - frame.len() as u64, entries: 0 };
             for update in message.updates(true)? {
                 match update {
+                    Update::Output(output) if !filter.keeps(output.source().index) => {
+                        cursor.entries += output.lines().count()
+                    }
                     Update::Output(output) => {
                         for line in output.lines() {
                             cursor.write_next(&mut out, line, after)?;
@@ -115,13 +135,14 @@ fn log_lines(message: &StreamMessage<'_>, end: u64, after: Cursor) -> io::Result
 ///
 /// JSON Lines as `towline logs -o json` prints them. Each `line` and `gap` has a `cursor` to resume
 /// after. A `result` is last once the job has ended, and a `heartbeat` fills a silence.
-#[utoipa::path(get, path = "/jobs/{id}/logs", params(("id" = String, Path), StreamQuery),
+#[utoipa::path(get, path = "/jobs/{id}/logs", params(("id" = String, Path), StreamQuery, TaskFilter),
     responses((status = 200, content_type = "application/x-ndjson", description = "The stream")))]
 pub async fn logs(
     State(app): AppState,
     caller: Caller,
     Path(id): Path,
     Query(query): Query<StreamQuery>,
+    Query(filter): Query<TaskFilter>,
 ) -> Result<Response> {
     let after = query.after.as_deref().map(Cursor::parse).transpose()?.unwrap_or_default();
     let job = jobs::find(&app, &caller, &id).await?.id;
@@ -133,8 +154,32 @@ pub async fn logs(
         with_output: true,
         unpacks: true,
     };
-    let lines = stream::open(app, options, move |message, end| log_lines(&message, end, after));
+    let lines = stream::open(app, options, move |message, end| log_lines(&message, end, after, &filter));
     Ok(respond(JSON_LINES, Body::from_stream(lines)))
+}
+
+/// The last lines of a job's output
+///
+/// At most 20 of the items `line` and `gap`, with no cursors.
+#[utoipa::path(get, path = "/jobs/{id}/tail", params(("id" = String, Path)),
+    responses((status = 200, body = Vec<Object>, description = "The items, in their order")))]
+pub async fn tail(State(app): AppState, caller: Caller, Path(id): Path) -> Result<Response> {
+    in_turn(app, caller, Work::Read, |app, caller| async move {
+        let job = jobs::find(&app, &caller, &id).await?;
+        let mut items = Vec::new();
+        for update in jobs::last_output(&app, &job.id, TAIL_LINES).await? {
+            match update {
+                Update::Output(output) => {
+                    let surplus = output.lines().count().saturating_sub(TAIL_LINES);
+                    items.extend(output.lines().skip(surplus).map(|line| json!(line)));
+                }
+                Update::Gap(gap) => items.push(gap_item(&gap)),
+                _ => {}
+            }
+        }
+        Ok(Json(items.split_off(items.len().saturating_sub(TAIL_LINES))))
+    })
+    .await
 }
 
 /// Renders the events after the one with the id `after`, or all.
