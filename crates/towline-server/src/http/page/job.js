@@ -1,104 +1,154 @@
-// One job: why it is as it is, its attempts, and its output.
+// One job: its title and buttons, and the place of each of its parts.
 
-import {
-  badge, brief, call, duration, element, followStream, isFinal, keepFresh, session, showTrouble, table, update,
-} from "./common.js";
-import { logView } from "./log.js";
+import { call, keepFresh, session } from "./api.js";
+import { action, badge, element, isFinal, jobAddress, showTrouble, update } from "./common.js";
+import { eventsTab } from "./events.js";
+import { commandOf, factsOf } from "./facts.js";
+import { filesTab } from "./files.js";
+import { count } from "./format.js";
+import { outputTab } from "./output.js";
+import { reasonPart } from "./reason.js";
+import { countTasks, tasksTab } from "./tasks.js";
+import { terminalTab } from "./terminal.js";
+import { usagePart } from "./usage.js";
 
-const MOST_ATTEMPTS = 200;
-const MOST_INDEXES = 50;
+/**
+ * What the parts of the view share.
+ * @typedef {object} Subject
+ * @property {string} id
+ * @property {string} path The job's path in the API.
+ * @property {object} job Its status, as it was last read.
+ * @property {() => Promise} refresh Reads that again, ahead of the next turn.
+ */
 
-function explanation(job) {
-  const lines = [job.message, job.hint && `Hint: ${job.hint}`, ...(job.warnings ?? [])].filter(Boolean);
-  const title = job.reason && element("strong", {}, job.reason);
-  const className = `panel reason ${job.state}`;
-  return lines.length > 0 && element("div", { className }, title, lines.map((line) => element("p", {}, line)));
-}
+/**
+ * A tab's content.
+ * @typedef {object} Tab
+ * @property {HTMLElement} node
+ * @property {(query: URLSearchParams) => void} [navigate] Called whenever an address leads to the tab.
+ */
 
-function facts(job) {
-  const all = {
-    Cluster: [job.cluster, job.region].filter(Boolean).join(", ") || "any",
-    Namespace: job.namespace,
-    Submitter: job.submitter,
-    Priority: job.priority,
-    Position: job.position,
-    Submitted: new Date(job.createdAt).toLocaleString(),
-    Duration: duration(job),
-    "Exit code": job.exitCode,
-    Done: job.completions > 1 ? `${job.succeeded} of ${job.completions}` : undefined,
-    "Failed tasks": job.failedIndexes?.slice(0, MOST_INDEXES).join(", ").concat(job.failedIndexes[MOST_INDEXES] ? ", …" : ""),
-    Images: job.images.join(", "),
-    Labels: Object.entries(job.labels).map((pair) => pair.join("=")).join(", "),
+/** A tab that `isKept` lives on behind the others, so that a look at the events does not end a shell. */
+const TABS = {
+  tasks: { label: "Tasks", open: tasksTab, isOffered: (job) => job.tasks !== undefined },
+  output: { label: "Output", open: outputTab, isKept: true },
+  events: { label: "Events", open: eventsTab },
+  files: { label: "Files", open: filesTab },
+  terminal: { label: "Terminal", open: terminalTab, isKept: true, isOffered: () => session.caller.role !== "read" },
+};
+
+function buttons(subject) {
+  if (session.caller.role === "read") return [];
+  const { job, path } = subject;
+  const cancel = async () => {
+    if (!confirm("End this job for good?")) return;
+    await call(`${path}/cancel`, { method: "POST" });
+    await subject.refresh();
   };
-  const known = Object.entries(all).filter(([, value]) => value !== undefined && value !== "");
-  const fact = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
-  return element("dl", { className: "panel" }, known.map(fact));
-}
-
-/** `lives` has the times of each pod's first and last event. */
-function timeline(job, lives) {
-  const start = Date.parse(job.createdAt);
-  const times = [...lives.values()].map((life) => life.to ?? life.from);
-  const end = times.reduce((a, b) => Math.max(a, b), isFinal(job) ? Date.parse(job.finishedAt ?? job.createdAt) : Date.now());
-  const share = (time) => (100 * Math.max(0, time - start)) / Math.max(1, end - start);
-  const row = (name, state, details, { from, to = end } = {}) => {
-    const span = element("div", { className: `span ${state}` });
-    Object.assign(span.style, { left: `${share(from)}%`, width: `${share(to) - share(from)}%` });
-    const track = element("td", { className: "track" }, from && span);
-    return [name, badge(state), details.filter(Boolean).join(", "), from && brief((to - from) / 1000), track];
+  const rerun = async (options) => {
+    const { ids } = await call(`${path}/rerun`, { method: "POST", body: { job: options } });
+    location.hash = jobAddress(ids[0]);
   };
-  const left = job.history.find((change) => change.state !== "queued");
-  const attempt = ({ pod, state, index, reason, exitCode, node }) =>
-    row(pod, state, [index !== undefined && `task ${index}`, reason, exitCode && `exit ${exitCode}`, node], lives.get(pod));
-  const failuresLast = job.attempts.toSorted((a, b) => (a.state === "failed") - (b.state === "failed"));
-  const shown = new Set(failuresLast.slice(-MOST_ATTEMPTS));
-  const rows = job.attempts.filter((one) => shown.has(one)).map(attempt);
-  const omitted = job.attempts.length - shown.size;
-  if (omitted > 0) rows.push([`and ${omitted} more`, "", "towline show lists them all", "", ""]);
-  const wait = row("in the queue", "queued", [], { from: start, to: left && Date.parse(left.at) });
-  const panel = table(["Attempt", "State", "Details", "Time", ""], [wait, ...rows]);
-  panel.classList.add("timeline");
-  return panel;
+  const { failed = 0, unfinished = 0 } = job.tasks && isFinal(job) ? countTasks(job) : {};
+  const failures = count(failed + unfinished, unfinished > 0 ? "unsuccessful task" : "failed task");
+  return [
+    !isFinal(job) && action("Cancel", cancel, { key: "cancel" }),
+    failed + unfinished > 0 && action(`Rerun ${failures}`, () => rerun({ failed: true }), { className: "primary" }),
+    action(job.tasks ? "Rerun all" : "Rerun", () => rerun({}), { key: "rerun" }),
+  ];
 }
 
-export function showJob(main, signal, id) {
-  const path = `jobs/${encodeURIComponent(decodeURIComponent(id))}`;
-  const [title, summary, lives] = [element("div", { className: "bar" }), element("div"), new Map()];
-  const action = (label, act) => {
-    const onclick = () => {
-      showTrouble(null);
-      button.disabled = true;
-      act().catch(showTrouble).finally(() => (button.disabled = false));
+function tabsPart(subject, signal) {
+  const links = element("nav", { className: "tabs", ariaLabel: "Parts of the job" });
+  const content = element("div", { className: "content", tabIndex: -1 });
+  const opened = new Map();
+
+  function open(name) {
+    const leaving = new AbortController();
+    const tab = TABS[name].open(subject, AbortSignal.any([signal, leaving.signal]));
+    content.append(tab.node);
+    opened.set(name, { ...tab, leaving });
+  }
+
+  function leave(name) {
+    const { node, leaving } = opened.get(name);
+    if (node.contains(document.activeElement)) content.focus({ preventScroll: true });
+    node.hidden = true;
+    if (TABS[name].isKept) return;
+    leaving.abort();
+    node.remove();
+    opened.delete(name);
+  }
+
+  function navigate(query) {
+    const offered = Object.keys(TABS).filter((name) => TABS[name].isOffered?.(subject.job) ?? true);
+    const current = offered.includes(query.get("tab")) ? query.get("tab") : offered[0];
+    const link = (tab) => {
+      const ariaCurrent = tab === current ? "page" : null;
+      return element("a", { key: tab, href: jobAddress(subject.id, { tab }), ariaCurrent }, TABS[tab].label);
     };
-    const button = element("button", { type: "button", hidden: true, onclick }, label);
-    return button;
+    update(links, offered.map(link));
+    for (const name of opened.keys()) {
+      if (name !== current) leave(name);
+    }
+    if (!opened.has(current)) open(current);
+    opened.get(current).node.hidden = false;
+    opened.get(current).navigate?.(query);
+  }
+
+  return { nodes: [links, content], navigate };
+}
+
+/** Gives the function that shows another query. */
+export function showJob(main, signal, id, firstQuery) {
+  /** @type {Subject} */
+  const subject = {
+    id,
+    path: `jobs/${encodeURIComponent(id)}`,
+    job: undefined,
+    refresh: () => refresh().catch(showTrouble),
   };
-  const cancel = action("Cancel", async () => {
-    if (confirm("End this job for good?")) await call(`${path}/cancel`, { method: "POST" }).then(refresh);
-  });
-  const rerun = action("Rerun", async () => {
-    const { ids } = await call(`${path}/rerun`, { method: "POST" });
-    location.hash = `#/jobs/${ids[0]}`;
-  });
-  const buttons = element("div", { className: "bar end" }, cancel, rerun);
-  const log = logView(path, signal);
-  main.replaceChildren(element("div", { className: "bar" }, title, buttons), summary, ...log);
+  const title = element("div", { className: "bar title" });
+  const actions = element("div", { className: "bar end" });
+  const command = element("div");
+  const facts = element("div");
+  const reason = reasonPart(subject, signal);
+  const usage = usagePart(subject, signal);
+  const tabs = tabsPart(subject, signal);
+  let query = firstQuery;
+  let isArray;
+
+  function layOut() {
+    const work = element("div", { className: "work" }, reason.node, tabs.nodes);
+    const details = element("aside", { ariaLabel: "Details" }, command, usage.node, facts);
+    main.append(
+      element("div", { className: "bar" }, title, actions),
+      element("div", { className: "job" }, work, details),
+    );
+    usage.start();
+  }
 
   async function refresh() {
-    const job = await call(path, { signal });
-    document.title = `${job.name} · Towline`;
-    rerun.hidden = session.caller.role === "read";
-    cancel.hidden = rerun.hidden || isFinal(job);
+    const job = await call(subject.path, { signal });
+    const isFirst = subject.job === undefined;
+    subject.job = job;
+    if (isFirst) layOut();
+    document.title = `${job.name} · ${job.state} · Towline`;
     update(title, element("h1", {}, job.name), badge(job.state));
-    update(summary, explanation(job), facts(job), element("h2", {}, "Timeline"), timeline(job, lives));
+    update(actions, buttons(subject));
+    update(command, commandOf(job));
+    update(facts, factsOf(job));
+    reason.refresh();
+    // An array may show that it is one only when it leaves the queue.
+    if (isArray !== Boolean(job.tasks)) tabs.navigate(query);
+    isArray = Boolean(job.tasks);
     return !isFinal(job);
   }
 
-  const note = ({ type, subject, time, data }) => {
-    if (!type.startsWith("towline.pod.")) return;
-    if (!lives.has(subject)) lives.set(subject, { from: Date.parse(time) });
-    if (data.final) lives.get(subject).to = Date.parse(time);
-  };
+  document.title = "Towline";
   keepFresh(signal, refresh);
-  followStream(`${path}/events`, signal, (event) => event.id, note).then(refresh).catch(showTrouble);
+  return (newQuery) => {
+    query = newQuery;
+    if (subject.job) tabs.navigate(query);
+  };
 }
