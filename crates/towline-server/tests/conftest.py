@@ -92,6 +92,18 @@ def serve(folder: Path, *flags: str, kubeconfig: str = "down", address: str = "1
     assert "panicked" not in log.read_text(), log.read_text()
 
 
+def serve_on_cluster(folder: Path, namespace: str) -> Iterator[Service]:
+    """With a new namespace of this name."""
+    kubeconfig = os.environ.get("TOWLINE_TEST_KUBECONFIG")
+    assert kubeconfig, "these tests need a cluster: run scripts/test"
+    kubectl = ["kubectl", "--kubeconfig", kubeconfig]
+    subprocess.run([*kubectl, "create", "namespace", namespace], check=True)
+    try:
+        yield from serve(folder, kubeconfig=kubeconfig)
+    finally:
+        subprocess.run([*kubectl, "delete", "namespace", namespace, "--wait=false"], check=False)
+
+
 @pytest.fixture
 def service(tmp_path: Path) -> Iterator[Service]:
     yield from serve(tmp_path, "--local")

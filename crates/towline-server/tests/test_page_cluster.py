@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 
 import pytest
-from conftest import PHONE, Service, download, open_tab, photograph, serve, sign_in
+from conftest import PHONE, Service, download, open_tab, photograph, serve_on_cluster, sign_in
 from playwright.sync_api import Page, WebSocketRoute, expect
 
 NAMESPACE = f"test-{uuid.uuid4().hex[:10]}"
@@ -19,14 +19,7 @@ LONG_NAME = "n" * 120 + ".bin"
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Service]:
-    kubeconfig = os.environ.get("TOWLINE_TEST_KUBECONFIG")
-    assert kubeconfig, "these tests need a cluster: run scripts/test"
-    kubectl = ["kubectl", "--kubeconfig", kubeconfig]
-    subprocess.run([*kubectl, "create", "namespace", NAMESPACE], check=True)
-    try:
-        yield from serve(tmp_path_factory.mktemp("service"), kubeconfig=kubeconfig)
-    finally:
-        subprocess.run([*kubectl, "delete", "namespace", NAMESPACE, "--wait=false"], check=False)
+    yield from serve_on_cluster(tmp_path_factory.mktemp("service"), NAMESPACE)
 
 
 @pytest.fixture(scope="module")

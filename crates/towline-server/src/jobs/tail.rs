@@ -11,8 +11,7 @@ pub async fn last_output(app: &App, job: &str, lines: usize) -> Result<Vec<Updat
     let mut count = 0;
     'reading: for row in app.database.last_segments(job).await? {
         let stored = app.log_store.segment(job, row).await?;
-        let frames: Vec<_> =
-            split_segment(&stored, row.length as u64).into_iter().filter_map(|(frame, _)| frame).collect();
+        let frames: Vec<_> = split_segment(&stored, row.length as u64).filter_map(|(frame, _)| frame).collect();
         for frame in frames.into_iter().rev() {
             // The stream of the whole output tells of a frame that is damaged.
             for update in StreamMessage::Frame(frame).updates(true).unwrap_or_default().into_iter().rev() {

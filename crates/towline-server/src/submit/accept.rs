@@ -65,7 +65,7 @@ pub async fn accept<Answer: Send + 'static>(
         }
         Ok(ControlFlow::Break(answer(enqueue_once(&own_app, &own_caller, incoming).await?)))
     };
-    match app.shares.run(&caller.name, Work::Submit, in_turn).await? {
+    match app.shares.run(&caller.name, Work::Submit, Box::pin(in_turn)).await? {
         // Out of turn, any number of them can share a commit.
         ControlFlow::Continue(small) => enqueue_once(app, caller, small).await.map(answer),
         ControlFlow::Break(answered) => Ok(answered),

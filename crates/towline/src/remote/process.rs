@@ -46,9 +46,7 @@ async fn drain(mut incoming: Incoming, mut stdout: DuplexStream, mut stderr: Dup
         match incoming.next().await {
             Received::Bytes(bytes) => match bytes.split_first() {
                 Some((&STDOUT, output)) => {
-                    if stdout.write_all(output).await.is_err() {
-                        return Ok(BROKEN_PIPE);
-                    }
+                    let Ok(()) = stdout.write_all(output).await else { return Ok(BROKEN_PIPE) };
                 }
                 // If nothing reads it, the code must do.
                 Some((_, output)) => drop(stderr.write_all(output).await),
