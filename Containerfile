@@ -1,13 +1,14 @@
+# To use a binary that is built already, replace this stage: --build-context build=FOLDER. See scripts/stage-image.
 FROM rust:1.95-bookworm AS build
+RUN rustup target add x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path crates/towline-cli --root /installed
+RUN cargo install --locked --path crates/towline-cli --root /installed && scripts/stage-image /installed/bin/towline /
 
+# This stage runs nothing, so any machine can build it for either architecture.
 FROM debian:bookworm-slim
-# Webhooks, SQS and S3 are checked against these.
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /installed/bin/towline /usr/local/bin/
-RUN install -d -o 65532 -g 65532 /var/lib/towline
+COPY --from=build /image/root/ /
+COPY --from=build --chown=65532:65532 /image/state/ /var/lib/towline/
 USER 65532:65532
 ENV TOWLINE_STATE_DIR=/var/lib/towline
 ENTRYPOINT ["towline"]

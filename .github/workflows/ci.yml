@@ -25,7 +25,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Install the tools that the scripts start from
         run: |
-          apt-get update && apt-get install -y --no-install-recommends python3-venv procps
+          apt-get update && apt-get install -y --no-install-recommends python3-venv procps npm
           rustup component add clippy rustfmt
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: ${{ matrix.script }}
