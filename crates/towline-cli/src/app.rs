@@ -4,6 +4,7 @@ mod completion;
 mod dispatch;
 mod examples;
 mod parser;
+mod short_help;
 
 use crate::follow::ResultFile;
 use crate::{exit, runtime};
@@ -54,7 +55,14 @@ fn result_file_among(arguments: &[OsString]) -> Option<&Path> {
 fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
     let is_plugin = arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-towline"));
     let program_name = if is_plugin { "kubectl towline" } else { "towline" };
-    let matches = parser::command().bin_name(program_name).try_get_matches_from(arguments)?;
+    let program = || parser::command().bin_name(program_name);
+    let asks_for_short_help = || arguments.iter().take_while(|word| *word != "--").any(|word| word == "-h");
+    let matches = match program().try_get_matches_from(arguments) {
+        Err(error) if error.kind() == ErrorKind::DisplayHelp && asks_for_short_help() => {
+            short_help::shorten(program()).try_get_matches_from(arguments)?
+        }
+        matches => matches?,
+    };
     Cli::from_arg_matches(&matches)
 }
 

@@ -9,6 +9,7 @@ pub enum Format {
     Yaml,
     Name,
     Wide,
+    Csv,
 }
 
 impl Format {
@@ -17,7 +18,7 @@ impl Format {
         match self {
             Self::Json => Some(Encoding::Json),
             Self::Yaml => Some(Encoding::Yaml),
-            Self::Name | Self::Wide => None,
+            Self::Name | Self::Wide | Self::Csv => None,
         }
     }
 }

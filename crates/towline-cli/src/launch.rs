@@ -25,7 +25,14 @@ pub async fn dry_run(client: &Client, console: &Console, spec: JobSpec, mode: Dr
 }
 
 /// Tells of a submission's warnings, and of the objects that came with its jobs.
-pub fn report_resources(console: &Console, submission: &Submission) {
+pub fn report_resources(console: &Console, spec: &JobSpec, submission: &Submission) {
+    // A manifest may name a namespace of its own.
+    if let Some(job) = submission.jobs.first().filter(|_| !spec.filename.is_empty()) {
+        let mut location = console.location();
+        if location.namespace.as_deref() != Some(job.namespace()) {
+            location.set("-n", job.namespace());
+        }
+    }
     for warning in &submission.warnings {
         console.warn(warning);
     }

@@ -19,6 +19,7 @@ mod console;
 mod exit;
 mod format;
 mod logging;
+mod lookup;
 mod runtime;
 mod signals;
 mod terminal;

@@ -2,6 +2,7 @@
 
 use crate::args::GlobalFlags;
 use crate::console::{Console, ConsoleOptions};
+use crate::lookup;
 use std::path::PathBuf;
 use towline::{Client, Container, Error, JobHandle, Settings};
 
@@ -19,6 +20,7 @@ impl Session {
             colour: global.color,
             is_quiet: global.quiet,
             is_verbose: global.verbose > 0,
+            location: global.location(),
         });
         Self { global, console, self_command }
     }
@@ -40,7 +42,9 @@ impl Session {
         settings = settings.on_transfer(move |transfer| console.show_transfer(transfer));
         let console = self.console.clone();
         settings = settings.on_notice(move |notice| console.notice(notice));
-        settings.load()
+        let settings = settings.load()?;
+        self.console.location().namespace = settings.namespace().map(str::to_owned);
+        Ok(settings)
     }
 
     pub async fn client(&self) -> Result<Client, Error> {
@@ -48,18 +52,14 @@ impl Session {
         Ok(Client::new(settings).await)
     }
 
-    /// Finds a job, and says so if only the store has it.
-    pub async fn find_job(&self, client: &Client, name: &str) -> Result<JobHandle, Error> {
-        let job = client.job(name).await?;
-        if job.is_history() {
-            self.console.info(format!("job {} has been deleted, so this is from the store", job.name()));
-        }
-        Ok(job)
+    /// Finds a job, or with no name the user's latest, and says so if only the store has it.
+    pub async fn find_job(&self, client: &Client, name: Option<&str>) -> Result<JobHandle, Error> {
+        lookup::named_or_latest(&self.console, client, name).await
     }
 
     /// Finds a job's running container, and waits for one that is starting.
     pub async fn find_container(&self, name: &str, index: Option<u32>) -> Result<Container, Error> {
-        let job = self.client().await?.job(name).await?;
+        let job = lookup::named(&self.client().await?, name).await?;
         self.console.set_status(&format!("waiting for job {} to run", job.name()));
         let container = job.container(index).await;
         self.console.clear_status();

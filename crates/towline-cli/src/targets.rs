@@ -4,8 +4,8 @@ use crate::args::TargetFlags;
 use crate::console::Console;
 use crate::console::job::name_of;
 use crate::console::time::elapsed_since;
-use crate::exit;
 use crate::format::Format;
+use crate::{exit, lookup};
 use futures::StreamExt;
 use towline::{Client, Error, ErrorKind, JobHandle, JobStatus};
 
@@ -29,7 +29,7 @@ pub async fn choose(client: &Client, flags: &TargetFlags, candidates: Candidates
     let mut targets = Vec::new();
     if !flags.names.is_empty() {
         for name in &flags.names {
-            targets.push(client.job(name).await);
+            targets.push(lookup::named(client, name).await);
         }
         return Ok(targets);
     }

@@ -111,7 +111,9 @@ pub fn quotas(quotas: &Result<Vec<Value>, Failure>) -> Finding {
         return finding.advise("a job that does not fit waits for room; --start-timeout limits the wait");
     }
     let full = full.join(", ");
-    finding.advise(format!("jobs that need {full} wait for room; `towline delete` removes finished ones")).limit()
+    let advice =
+        format!("jobs that need {full} wait for room; `towline delete --state succeeded --older-than 1d` makes some");
+    finding.advise(advice).limit()
 }
 
 /// The finding for the namespace's LimitRanges.
@@ -170,7 +172,7 @@ pub fn injection(sent: &Value, answer: &Result<Value, Failure>) -> Finding {
     let advice = if items(&pod["containers"]).any(|container| is_injected(&container)) {
         "one that never ends holds its pod until Towline follows the job; ask for native sidecars, which end by themselves"
     } else {
-        "they decide no outcome; `towline logs NAME -c CONTAINER` prints their output"
+        "they decide no outcome; the flag --container of the command logs prints their output"
     };
     Finding::plain(subject, names.join(", ")).advise(advice)
 }

@@ -150,7 +150,8 @@ impl Tasks {
             (Some(indexes), _) => indexes,
             (None, Some(rows)) => (0..rows).collect(),
             (None, None) if at_once.is_some() => {
-                return Err(InputError::new("--array has a limit but no indexes").hint("write 0-99%10, or add --each"));
+                return Err(InputError::new("there is a limit on the tasks that run at once, but no indexes")
+                    .hint("name the tasks, as in --array 0-99 or --each FILE"));
             }
             (None, None) => return Ok(None),
         };

@@ -66,7 +66,7 @@ impl Shortage {
         if self.excess.is_some() {
             "ask for less, or have the quota raised; see `kubectl describe quota`"
         } else if self.resources.iter().any(|name| name.starts_with("count/") || name == "secrets") {
-            "finished jobs count too: remove them with `towline delete`, and give new ones a shorter --ttl"
+            "finished jobs count too: remove them with `towline delete --state succeeded --older-than 1d`, and give new ones a shorter --ttl"
         } else {
             "it starts once there is room; see `kubectl describe quota`"
         }

@@ -28,7 +28,7 @@ job_options! {
             "", "Run COMMAND as one `/bin/sh -c` string";
         workdir: Text, User, [Local],
             "PATH", "The folder that COMMAND starts in";
-        setup: Text(String = values::script), User, [Local, Repeated, NeedsAgent, ShapesAgent, PerRun],
+        setup: Text(String = values::script), Project, [Local, Repeated, NeedsAgent, ShapesAgent, PerRun],
             "SCRIPT", "Run this with `/bin/sh -c` in each pod, after the files have arrived and before COMMAND";
         pod: Switch, User, [],
             "", "Create a bare Pod, with no Job";
@@ -144,6 +144,8 @@ job_options! {
             "INDEXES[%LIMIT]", "Run a task for each index, as TOWLINE_INDEX: 0-99, 1,4,7-9 or 0-100:5; %10 runs ten at once";
         each: Text, Call, [Local, ReadByCaller],
             "FILE", "Run a task for each line, as TOWLINE_ITEM, or for each row of a .csv or .tsv, under its headers";
+        parallel: Count(u32 = values::parallel), Project, [Local, PerRun],
+            "N", "Run at most this many tasks at once; the same as %N in --array";
         task_deadline: Text(u64 = values::positive_seconds), Project, [Local, Repeated, PerRun],
             "DURATION", "End each attempt of a task after this long";
         fail_fast: Switch, Project, [Local, Repeated, PerRun],
@@ -162,9 +164,9 @@ job_options! {
             "DURATION", "How long a warm pod or a worker waits for work before it ends itself (default 10m)";
     }
     "Files" {
-        send: List, Call, [Local, ReadByCaller, PerRun],
+        send: List, Project, [Local, ReadByCaller, PerRun],
             "PATH[:DEST]", "Put a file or folder in the job before its command starts";
-        fetch: List(Fetch = Fetch::parse), Call, [Local, Repeated, ShapesAgent, PerRun],
+        fetch: List(Fetch = Fetch::parse), Project, [Local, Repeated, ShapesAgent, PerRun],
             "PATH[:DEST]", "Bring a file or folder back when the command ends";
         hold: Text(Hold = Hold::parse), Project, [Local, AlwaysDefaulted, WithoutJob, ShapesAgent, PerRun],
             "DURATION", "How long a pod keeps its outputs for `towline fetch` (default 10m)";
@@ -204,6 +206,18 @@ impl JobSpec {
     pub fn new(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { command: command.into_iter().map(Into::into).collect(), ..Self::default() }
     }
+}
+
+/// Moves `--parallel` into `--array`, as its `%N`, so that all other code has one place to look.
+pub fn fold_parallel(spec: &mut JobSpec) -> Result<(), InputError> {
+    let Some(limit) = spec.parallel.take() else { return Ok(()) };
+    parse_value("parallel", limit, values::parallel)?;
+    let (indexes, own_limit) = indexes::split_limit(spec.array.as_deref().unwrap_or_default());
+    if own_limit.is_some_and(|own| own != limit.to_string()) {
+        return Err(InputError::new("--parallel and the %N of --array give different limits").hint("pass one of them"));
+    }
+    spec.array = Some(format!("{indexes}%{limit}"));
+    Ok(())
 }
 
 impl JobOptions {

@@ -142,6 +142,14 @@ pub enum Kind {
     Pod,
 }
 
+impl Kind {
+    /// A job's name as the commands take it: `NAME` for a Job, and `pod/NAME` for a bare Pod.
+    #[doc(hidden)]
+    pub fn qualify(self, name: &str) -> String {
+        if self == Self::Pod { format!("pod/{name}") } else { name.to_owned() }
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)

@@ -12,6 +12,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use pyo3::prelude::*;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use towline::internal::TaskQuery;
 use towline::{JobHandle, JobStatus};
 
 #[pyclass(frozen)]
@@ -82,6 +83,14 @@ impl Job {
     fn resource_use(&self, py: Python<'_>) -> PyResult<PyFuture> {
         let job = self.handle.get()?.clone();
         spawn(py, async move { Ok(to_json(&job.resource_use().await?)) })
+    }
+
+    fn tasks(&self, py: Python<'_>) -> PyResult<PyFuture> {
+        let job = self.handle.get()?.clone();
+        spawn(py, async move {
+            let page = job.tasks(&TaskQuery::all()).await?;
+            Ok(to_json(&Vec::from_iter(page.items())))
+        })
     }
 
     fn logs(&self, py: Python<'_>, query: &str) -> PyResult<JsonStream> {

@@ -83,12 +83,10 @@ def test_each_takes_dicts_and_gives_a_result_for_each_task(ns, where):
     assert texts(towline.logs(result.name, index=0, local=local)) == ['a,"b"', "$c|"]
     assert texts(towline.logs(result.name, index=1, local=local)) == ["|[1, 2]"]
 
-    again = {"failed": True, "local": local, "shell": True}
-    if local:
-        with pytest.raises(towline.InvalidInput, match="needed again"):
-            towline.rerun(result.name, ["echo $C"], **again)
-        again["each"] = rows
-    rerun = towline.rerun(result.name, ["echo $C"], **again)
+    failed = towline.get(result.name, local=local).tasks()[1]
+    assert (failed["columns"], failed["exitCode"]) == ({"C": "10", "learning_rate": "", "layers": "[1, 2]"}, 3)
+
+    rerun = towline.rerun(result.name, ["echo $C"], failed=True, local=local, shell=True, parallel=1)
     assert ([task.index for task in rerun.tasks], rerun.last_lines) == ([1], ["10"])
 
 

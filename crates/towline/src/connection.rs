@@ -8,6 +8,7 @@ use crate::plan::CallOptions;
 use crate::settings::Settings;
 use crate::store::frame::Entry;
 use crate::store::{PruneOptions, Pruned, Store};
+use crate::wire::{TaskPage, TaskQuery};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use serde_json::Value;
@@ -80,7 +81,12 @@ pub trait SubmitJobs: Send + Sync {
 pub trait QueryJobs: Send + Sync {
     async fn find(&self, name: &str) -> Result<Found>;
 
+    /// The last job that the caller has started where the settings point.
+    async fn latest(&self) -> Result<Option<Found>>;
+
     async fn report(&self, job: &JobRef) -> Result<Report>;
+
+    async fn tasks(&self, job: &JobRef, query: &TaskQuery) -> Result<TaskPage>;
 
     async fn list(&self, options: &ListOptions, all_clusters: bool) -> Result<Listing>;
 

@@ -42,6 +42,7 @@ mod per_process;
 mod plan;
 mod ports;
 mod process;
+mod project;
 mod remote;
 mod settings;
 mod sinks;

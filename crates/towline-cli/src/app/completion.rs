@@ -2,7 +2,6 @@
 
 use super::parser;
 use crate::commands::completions::REQUEST_VARIABLE;
-use crate::console::job::qualified_name;
 use crate::runtime;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
@@ -10,7 +9,8 @@ use clap_complete::env::CompleteEnv;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
-use towline::{Client, JobStatus, ListOptions, Settings, SettingsBuilder};
+use towline::{Client, JobStatus, ListOptions, Settings, SettingsBuilder, State};
+use towline_core::syntax::values::choices_of;
 
 /// The shell hangs for as long as jobs are being listed.
 const LIST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -65,6 +65,13 @@ fn add_candidates(argument: Arg, words: &[String]) -> Arg {
         let words = words.to_vec();
         return argument.add(ArgValueCandidates::new(move || job_candidates(&words)));
     }
+    let choices = match argument.get_id().as_str() {
+        "state" => &State::NAMES,
+        field => choices_of(field),
+    };
+    if !choices.is_empty() {
+        return argument.add(ArgValueCandidates::new(|| choices.iter().map(CompletionCandidate::new).collect()));
+    }
     let value_name = argument.get_value_names().and_then(|names| names.first());
     if value_name.is_some_and(|name| PATH_VALUES.contains(&name.as_str())) {
         return argument.value_hint(ValueHint::AnyPath);
@@ -76,7 +83,7 @@ fn add_candidates(argument: Arg, words: &[String]) -> Arg {
 fn job_candidates(words: &[String]) -> Vec<CompletionCandidate> {
     let mut states = BTreeMap::new();
     for job in list_jobs(words).unwrap_or_default() {
-        states.insert(qualified_name(job.kind, &job.name), job.state.to_string());
+        states.insert(job.kind.qualify(&job.name), job.state.to_string());
     }
     states.into_iter().map(|(name, state)| CompletionCandidate::new(name).help(Some(state.into()))).collect()
 }

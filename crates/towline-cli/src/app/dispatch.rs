@@ -3,13 +3,14 @@
 use super::parser::{self, Cli, Command, Mode};
 use crate::commands::{reference, run, supervise};
 use crate::exit::{self, Ending};
+use crate::format::Format;
 use crate::logging;
 use crate::session::Session;
 use crate::signals::Signals;
 use futures::FutureExt;
 use std::path::PathBuf;
 use std::time::Duration;
-use towline::Error;
+use towline::{Error, ErrorKind};
 
 /// How long an interrupted command waits for its last messages to be written, since the terminal may be stuck.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(300);
@@ -59,6 +60,9 @@ fn exits_as_job_did(command: &Command) -> bool {
 }
 
 async fn run_command(command: Command, session: &Session, signals: &mut Signals) -> Result<Ending, Error> {
+    if session.console.format() == Some(Format::Csv) && !matches!(command, Command::Tasks(_)) {
+        return Err(Error::new(ErrorKind::Invalid, "only the command tasks prints CSV").with_hint("use -o json"));
+    }
     let work = match command {
         // These have something to stop before they leave, so they handle signals themselves.
         Command::Run(run) => return run.execute(session, signals).await,
@@ -73,6 +77,7 @@ async fn run_command(command: Command, session: &Session, signals: &mut Signals)
         Command::Wait(wait) => wait.execute(session).boxed_local(),
         Command::Show(show) => show.execute(session).boxed_local(),
         Command::List(list) => list.execute(session).boxed_local(),
+        Command::Tasks(tasks) => tasks.execute(session).boxed_local(),
         Command::Events(events) => events.execute(session).boxed_local(),
         Command::Cancel(cancel) => cancel.execute(session).boxed_local(),
         Command::Delete(delete) => delete.execute(session).boxed_local(),

@@ -8,7 +8,7 @@ const PROGRAM_EXAMPLES: &[&str] = &[
     "name=$(towline submit --image busybox:1.35 -- seq 5); towline logs -f $name",
 ];
 
-const COMMAND_EXAMPLES: [(&str, &[&str]); 25] = [
+const COMMAND_EXAMPLES: [(&str, &[&str]); 26] = [
     (
         "run",
         &[
@@ -33,6 +33,7 @@ const COMMAND_EXAMPLES: [(&str, &[&str]); 25] = [
     (
         "logs",
         &[
+            "towline logs",
             "towline logs -f train-x7k2p",
             "towline logs train-x7k2p --attempt 1 --tail 50",
             "towline logs sweep-b4n6q --index 7",
@@ -41,6 +42,7 @@ const COMMAND_EXAMPLES: [(&str, &[&str]); 25] = [
     ("wait", &["towline wait train-x7k2p --timeout 1h", "towline wait -l release=v2"]),
     ("show", &["towline show train-x7k2p", "towline show cronjob/nightly -o json"]),
     ("list", &["towline list", "towline list --history --state failed", "towline list --all-clusters -A -l team=ml"]),
+    ("tasks", &["towline tasks sweep-b4n6q", "towline tasks sweep-b4n6q -o csv >results.csv"]),
     ("events", &["towline events train-x7k2p", "towline events -f --sink events.jsonl"]),
     ("cancel", &["towline cancel train-x7k2p", "towline cancel -l team=ml --dry-run"]),
     ("delete", &["towline delete train-x7k2p --purge", "towline delete --state succeeded --older-than 7d"]),

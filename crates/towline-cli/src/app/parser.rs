@@ -4,7 +4,7 @@ use super::examples;
 use crate::args::GlobalFlags;
 use crate::commands::{
     attach, cancel, completions, config, cp, delete, doctor, events, exec, fetch, list, logs, man, port_forward, prune,
-    rerun, run, serve, shell, show, submit, token, top, wait, warm,
+    rerun, run, serve, shell, show, submit, tasks, token, top, wait, warm,
 };
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -48,7 +48,10 @@ pub enum Command {
     /// Show a job's state and the reason for it
     Show(show::Show),
     /// List jobs
+    #[command(visible_aliases = ["ls", "ps"])]
     List(list::List),
+    /// Print a row for each task of an array, with its columns and its outcome
+    Tasks(tasks::Tasks),
     /// Print lifecycle events, from the first
     Events(events::Events),
     /// End jobs for good, keeping their records and output

@@ -1,5 +1,6 @@
 //! The flags that every command takes.
 
+use crate::console::Location;
 use crate::format::Format;
 use clap::{Args, ColorChoice};
 use towline::{Settings, SettingsBuilder};
@@ -29,7 +30,7 @@ pub struct GlobalFlags {
     /// Apply a profile from the config file; profiles combine
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Vec<String>,
-    /// The output's format; lists and streams in JSON are JSON Lines
+    /// The output's format; lists and streams in JSON are JSON Lines, and only `tasks` has CSV
     #[arg(short, long, global = true, value_name = "FORMAT")]
     pub output: Option<Format>,
     /// Say nothing but warnings and errors
@@ -44,6 +45,30 @@ pub struct GlobalFlags {
 }
 
 impl GlobalFlags {
+    /// Those of them that say where jobs are.
+    pub fn location(&self) -> Location {
+        let mut location = Location::default();
+        let flags = [
+            ("-n", &self.namespace),
+            ("--kubeconfig", &self.kubeconfig),
+            ("--context", &self.context),
+            ("--cluster", &self.cluster),
+            ("--service", &self.service),
+        ];
+        for (flag, value) in flags {
+            if let Some(value) = value {
+                location.set(flag, value);
+            }
+        }
+        for name in &self.profile {
+            location.add("--profile", Some(name));
+        }
+        if let Some(is_local) = self.local {
+            location.add(if is_local { "--local" } else { "--local=false" }, None);
+        }
+        location
+    }
+
     /// The settings that these flags give.
     pub fn settings(&self) -> SettingsBuilder {
         let mut settings = Settings::builder();

@@ -9,8 +9,8 @@ use towline::{Error, ErrorKind, Follow, JobHandle};
 
 #[derive(Debug, Args)]
 pub struct Attach {
-    /// NAME, job/NAME, pod/NAME or cronjob/NAME
-    name: String,
+    /// NAME, job/NAME, pod/NAME or cronjob/NAME. The default is your latest job
+    name: Option<String>,
     /// With `stop`, exit as the main container did without waiting for the others, which are left running
     #[arg(long, value_name = "ACTION", value_parser = ["wait", "stop"])]
     sidecars: Option<String>,
@@ -30,7 +30,7 @@ impl Attach {
         let report = FinalReport::prepare(&session.console, &self.wait, View::Everything)?;
         let (job, options) = match follow::limit_search(self.wait.timeout, self.find_job(session)).await {
             Ok(found) => found,
-            Err(error) => return Ok(report.fail(Some(&self.name), &error, exit::of_follow_error(&error))),
+            Err(error) => return Ok(report.fail(self.name.as_deref(), &error, exit::of_follow_error(&error))),
         };
         let jobs = [job];
         let followed = follow::show_jobs(&session.console, &jobs, &options, self.lines, View::Everything).await;
@@ -42,7 +42,7 @@ impl Attach {
         let client = session.client().await?;
         let ends_with_main = self.sidecars.as_deref() == Some("stop");
         let options = self.sinks.follow_options(&client)?.until_main_ends(ends_with_main);
-        let mut job = session.find_job(&client, &self.name).await?;
+        let mut job = session.find_job(&client, self.name.as_deref()).await?;
         match job.resume_sync(self.force).await {
             Err(error) if error.kind() == ErrorKind::Invalid => {
                 session.console.warn(&format!("{error}; {}", error.hint().unwrap_or("fetch the outputs elsewhere")));

@@ -2,8 +2,8 @@
 
 use crate::args::{SinkFlags, parse_duration};
 use crate::console::{Console, printable};
-use crate::exit;
 use crate::session::Session;
+use crate::{exit, lookup};
 use clap::Args;
 use futures::stream::SelectAll;
 use futures::{StreamExt, TryStreamExt};
@@ -17,9 +17,13 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Args)]
 pub struct Events {
-    /// NAME, job/NAME, pod/NAME or cronjob/NAME; without one, every job in the namespace
+    /// NAME, job/NAME, pod/NAME or cronjob/NAME. The default is your latest job, but with -f, -o, --after or
+    /// --sink it is --all
     name: Option<String>,
-    /// Go on until the job ends; without a NAME, for ever
+    /// Take every job in the namespace
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+    /// Go on until the job ends; for all jobs, for ever
     #[arg(short, long)]
     follow: bool,
     /// Start after the event with this id
@@ -48,8 +52,13 @@ impl Events {
     }
 
     async fn emit_all(&self, session: &Session, client: &Client, emitter: &Emitter<'_>) -> Result<(), Error> {
-        let jobs = match &self.name {
-            Some(name) => vec![session.find_job(client, name).await?],
+        let one_job = match &self.name {
+            Some(name) => Some(session.find_job(client, Some(name)).await?),
+            None if self.wants_all_jobs(&session.console) => None,
+            None => lookup::latest(&session.console, client).await?,
+        };
+        let jobs = match one_job {
+            Some(job) => vec![job],
             None => list_jobs(client, ListOptions::default().history(true)).await?,
         };
         let past = past_events(&jobs).await?;
@@ -61,6 +70,11 @@ impl Events {
             self.emit_new(client, emitter, jobs, seen_ids).await?;
         }
         Ok(())
+    }
+
+    /// Programs read a namespace's events in these ways, and must go on getting all of them.
+    fn wants_all_jobs(&self, console: &Console) -> bool {
+        self.all || self.follow || self.after.is_some() || !self.sinks.sink.is_empty() || console.is_structured()
     }
 
     /// Applies `--after`.

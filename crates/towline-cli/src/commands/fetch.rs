@@ -1,7 +1,7 @@
 //! `towline fetch`.
 
-use crate::exit;
 use crate::session::Session;
+use crate::{exit, lookup};
 use clap::Args;
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ impl Fetch {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let console = &session.console;
         let client = session.client().await?;
-        let job = client.job(&self.name).await?;
+        let job = lookup::named(&client, &self.name).await?;
         console.set_status(&format!("waiting for job {} to end", job.name()));
         // If the current folder is not known, paths are printed whole.
         let current_folder = std::env::current_dir().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! `towline list`.
 
 use crate::args::FilterFlags;
-use crate::console::job::{qualified_name, running_time};
+use crate::console::job::running_time;
 use crate::console::table::{Table, or_empty};
 use crate::console::time::age;
 use crate::exit;
@@ -30,21 +30,24 @@ type Column = (&'static str, fn(&JobStatus) -> String);
 
 const CLUSTER_COLUMN: Column = ("CLUSTER", |job| job.cluster.clone());
 const NAMESPACE_COLUMN: Column = ("NAMESPACE", |job| job.namespace.clone());
-const USUAL_COLUMNS: [Column; 8] = [
-    ("NAME", |job| qualified_name(job.kind, &job.name)),
+const USUAL_COLUMNS: [Column; 6] = [
+    ("NAME", |job| job.kind.qualify(&job.name)),
     ("STATE", |job| job.state.to_string()),
     ("REASON", |job| or_empty(job.reason)),
     ("DONE", |job| format!("{}/{}", job.succeeded, job.completions)),
-    ("ACTIVE", |job| job.active.to_string()),
-    ("FAILED", |job| job.failed.to_string()),
     ("DURATION", running_time),
     ("AGE", |job| age(job.created_at)),
 ];
-const WIDE_COLUMNS: [Column; 3] = [
+const WIDE_COLUMNS: [Column; 5] = [
+    ("ACTIVE", |job| job.active.to_string()),
+    ("FAILED", |job| job.failed.to_string()),
     ("EXIT", |job| or_empty(job.exit_code)),
     ("IMAGES", |job| job.images.join(",")),
     ("MESSAGE", |job| or_empty(job.message.as_ref())),
 ];
+const NARROWEST_TERMINAL: usize = 80;
+/// These make room for long names, in this order. A name is never cut, since it is there to be copied.
+const DISPENSABLE_COLUMNS: [&str; 4] = ["DURATION", "DONE", "AGE", "REASON"];
 
 impl List {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
@@ -70,12 +73,16 @@ impl List {
     }
 
     fn table(&self, jobs: &[JobStatus], is_wide: bool) -> String {
-        let columns = self.columns(jobs, is_wide);
-        let titles: Vec<_> = columns.iter().map(|(title, _)| *title).collect();
-        let mut table = Table::with_heading(&titles);
-        for job in jobs {
-            let row: Vec<_> = columns.iter().map(|(_, cell_for)| cell_for(job)).collect();
-            table.add_row(&row);
+        let mut columns = self.columns(jobs, is_wide);
+        let terminal = terminal_size::terminal_size_of(std::io::stdout());
+        let room = terminal.map_or(0, |(width, _)| usize::from(width.0)).max(NARROWEST_TERMINAL);
+        let mut table = table_of(jobs, &columns);
+        for dispensable in DISPENSABLE_COLUMNS {
+            if is_wide || table.width() <= room {
+                break;
+            }
+            columns.retain(|(title, _)| *title != dispensable);
+            table = table_of(jobs, &columns);
         }
         table.render()
     }
@@ -97,6 +104,16 @@ impl List {
     }
 }
 
+fn table_of(jobs: &[JobStatus], columns: &[Column]) -> Table {
+    let titles: Vec<_> = columns.iter().map(|(title, _)| *title).collect();
+    let mut table = Table::with_heading(&titles);
+    for job in jobs {
+        let row: Vec<_> = columns.iter().map(|(_, cell_for)| cell_for(job)).collect();
+        table.add_row(&row);
+    }
+    table
+}
+
 fn names(jobs: &[JobStatus]) -> String {
-    jobs.iter().map(|job| qualified_name(job.kind, &job.name) + "\n").collect()
+    jobs.iter().map(|job| job.kind.qualify(&job.name) + "\n").collect()
 }

@@ -1,17 +1,17 @@
 //! `towline logs`.
 
 use crate::args::{LineFlags, parse_duration};
-use crate::exit;
 use crate::follow::{self, View};
 use crate::session::Session;
+use crate::{exit, lookup};
 use clap::Args;
 use std::time::Duration;
 use towline::{Error, Follow};
 
 #[derive(Debug, Args)]
 pub struct Logs {
-    /// NAME, job/NAME, pod/NAME or cronjob/NAME
-    name: String,
+    /// NAME, job/NAME, pod/NAME or cronjob/NAME. The default is your latest job
+    name: Option<String>,
     /// Go on until the job ends
     #[arg(short, long)]
     follow: bool,
@@ -37,10 +37,13 @@ pub struct Logs {
 impl Logs {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let client = session.client().await?;
-        let updates = client.logs(&self.name, self.follow_options());
-        let followed = follow::show_updates(&session.console, vec![updates], self.lines, View::Output).await;
+        let updates = match &self.name {
+            Some(name) => client.logs(name, self.follow_options()),
+            None => session.find_job(&client, None).await?.updates(self.follow_options()),
+        };
+        let followed = follow::show_updates(&session.console, vec![updates], &[], self.lines, View::Output).await;
         match followed.into_iter().find_map(|job| job.error) {
-            Some(error) => Err(error),
+            Some(error) => lookup::suggesting(&client, self.name.as_deref(), Err(error)).await,
             None => Ok(exit::SUCCESS),
         }
     }

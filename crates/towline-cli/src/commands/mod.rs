@@ -23,6 +23,7 @@ pub mod shell;
 pub mod show;
 pub mod submit;
 pub mod supervise;
+pub mod tasks;
 pub mod token;
 pub mod top;
 pub mod wait;

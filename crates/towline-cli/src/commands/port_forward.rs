@@ -2,6 +2,7 @@
 
 use crate::console::job::describe_forward;
 use crate::exit;
+use crate::lookup;
 use crate::session::Session;
 use clap::Args;
 use serde_json::json;
@@ -27,7 +28,7 @@ impl PortForward {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let console = &session.console;
         let ports = self.ports.iter().map(|text| Port::parse(text)).collect::<Result<Vec<_>, _>>()?;
-        let job = session.client().await?.job(&self.name).await?;
+        let job = lookup::named(&session.client().await?, &self.name).await?;
         let mut forwards = Vec::new();
         for Port { local, remote } in ports {
             if job.cluster() == towline::internal::LOCAL && local == remote {

@@ -31,6 +31,10 @@ fn command_section(command: &Command) -> String {
     let name = command.get_name();
     let about = command.get_about().unwrap_or_default();
     let mut section = format!("\n### `towline {name}`\n\n{about}.");
+    let aliases: Vec<_> = command.get_visible_aliases().map(|alias| format!("`{alias}`")).collect();
+    if !aliases.is_empty() {
+        section += &format!(" It is also called {}.", aliases.join(" and "));
+    }
     if command.get_arguments().any(is_job_option) {
         section += " It takes the [job options](#job-options).";
     }

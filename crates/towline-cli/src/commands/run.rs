@@ -5,11 +5,11 @@ use crate::console::Console;
 use crate::console::job::{describe_forward, name_of};
 use crate::exit::{self, Ending};
 use crate::follow::{self, FinalReport, Followed, View};
-use crate::launch;
 use crate::session::Session;
 use crate::signals::Signals;
 use crate::streams::{self, Streams};
 use crate::terminal;
+use crate::{launch, lookup};
 use clap::Args;
 use futures::future::{try_join, try_join_all};
 use std::pin::pin;
@@ -36,6 +36,7 @@ impl Run {
             return Ok(self.dry_run(session, signals, mode).await);
         }
         let report = FinalReport::prepare(&session.console, &self.flags.wait, View::Everything)?;
+        let report = report.started_with(&self.flags.job.spec);
         let mut can_restart = true;
         loop {
             match self.start_and_follow(session, signals, &report, can_restart).await {
@@ -162,8 +163,10 @@ impl Run {
     ) -> Result<(Vec<JobHandle>, Follow), Error> {
         let client = session.client().await?;
         let options = self.flags.sinks.follow_options(&client)?;
-        let submission = client.apply_until(self.flags.job.spec.clone(), interrupt, can_restart).await?;
-        launch::report_resources(&session.console, &submission);
+        let spec = &self.flags.job.spec;
+        let submission = client.apply_until(spec.clone(), interrupt, can_restart).await;
+        let submission = lookup::suggesting(&client, spec.from.as_deref(), submission).await?;
+        launch::report_resources(&session.console, spec, &submission);
         Ok((submission.jobs, self.flags.wait.apply_to(options)))
     }
 

@@ -1,6 +1,6 @@
 //! `towline show`.
 
-use crate::console::job::{qualified_name, running_time};
+use crate::console::job::running_time;
 use crate::console::table::{Table, or_empty};
 use crate::console::time::age;
 use crate::console::{Console, progress, task_failures, usage};
@@ -13,21 +13,21 @@ use towline::{Error, JobHandle, JobStatus};
 
 #[derive(Debug, Args)]
 pub struct Show {
-    /// NAME, job/NAME, pod/NAME or cronjob/NAME
-    name: String,
+    /// NAME, job/NAME, pod/NAME or cronjob/NAME. The default is your latest job
+    name: Option<String>,
 }
 
 impl Show {
     pub async fn execute(self, session: &Session) -> Result<i32, Error> {
         let console = &session.console;
         let client = session.client().await?;
-        let job = session.find_job(&client, &self.name).await?;
+        let job = session.find_job(&client, self.name.as_deref()).await?;
         let status = job.status().await?;
         match console.format() {
             Some(Format::Json | Format::Yaml) => console.print_item(&status),
-            Some(Format::Name) => console.print_line(qualified_name(status.kind, &status.name)),
-            Some(Format::Wide) | None => {
-                console.print(fields(&status));
+            Some(Format::Name) => console.print_line(status.kind.qualify(&status.name)),
+            _ => {
+                console.print(fields(console, &status));
                 console.print(section("Attempts", &attempts(&status)));
                 console.print(section("History", &history(&status)));
                 if !job.is_history() {
@@ -60,7 +60,7 @@ fn section(title: &str, body: &str) -> String {
 }
 
 /// A row for each field that has a value.
-fn fields(status: &JobStatus) -> String {
+fn fields(console: &Console, status: &JobStatus) -> String {
     let cluster = match &status.region {
         Some(region) => format!("{} ({region})", status.cluster),
         None => status.cluster.clone(),
@@ -71,7 +71,7 @@ fn fields(status: &JobStatus) -> String {
     );
     let labels: Vec<_> = status.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let fields = [
-        ("Name:", qualified_name(status.kind, &status.name)),
+        ("Name:", status.kind.qualify(&status.name)),
         ("Namespace:", status.namespace.clone()),
         ("Cluster:", cluster),
         ("State:", status.state.to_string()),
@@ -79,7 +79,7 @@ fn fields(status: &JobStatus) -> String {
         ("Exit code:", or_empty(status.exit_code)),
         ("Reason:", or_empty(status.reason)),
         ("Message:", or_empty(status.message.as_ref())),
-        ("Hint:", or_empty(status.hint.as_ref())),
+        ("Hint:", or_empty(status.hint.as_ref().map(|hint| console.location().complete(hint)))),
         ("Warnings:", status.warnings.join("\n")),
         ("Submitter:", status.submitter.clone()),
         ("Priority:", or_empty(status.priority)),
@@ -93,6 +93,8 @@ fn fields(status: &JobStatus) -> String {
         ("Pods:", pods),
         ("Tasks:", or_empty(status.tasks.map(progress::of_tasks))),
         ("Failures:", task_failures::summarize(status).join("\n")),
+        // Only a NUL character cannot be quoted, and no command has one.
+        ("Command:", shlex::try_join(status.command.iter().map(String::as_str)).unwrap_or_default()),
         ("Images:", status.images.join("\n")),
         ("Labels:", labels.join("\n")),
     ];

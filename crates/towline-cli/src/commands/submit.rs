@@ -5,7 +5,7 @@ use crate::console::Console;
 use crate::console::job::name_of;
 use crate::follow::ResultFile;
 use crate::session::Session;
-use crate::{exit, launch};
+use crate::{exit, launch, lookup};
 use clap::Args;
 use serde_json::json;
 use towline::{Error, Submission};
@@ -37,8 +37,9 @@ impl Submit {
 
         // Nothing is sent to the sinks, but one that `run` would refuse is refused here too.
         self.flags.sinks.open(&client)?;
-        let submission = client.apply_detached(spec).await?;
-        launch::report_resources(console, &submission);
+        let submission = client.apply_detached(spec).await;
+        let submission = lookup::suggesting(&client, self.flags.job.spec.from.as_deref(), submission).await?;
+        launch::report_resources(console, &self.flags.job.spec, &submission);
         if submission.jobs.is_empty() {
             if console.is_structured() {
                 console.print_item(&json!({"resources": submission.resources, "warnings": submission.warnings}));
@@ -78,7 +79,7 @@ impl Submit {
         let has_service = submission.jobs.iter().any(launch::is_from_service);
         let mut warnings = submission.warnings.clone();
         for flag in self.flags_without_effect(has_service) {
-            let warning = format!("{flag} has no effect with submit, since only `towline run` stays with the job");
+            let warning = format!("{flag} has no effect with submit, since only the command run stays with the job");
             console.warn(&warning);
             warnings.push(warning);
         }

@@ -2,8 +2,8 @@
 
 use crate::console::table::{Table, or_empty};
 use crate::console::usage;
-use crate::exit;
 use crate::session::Session;
+use crate::{exit, lookup};
 use clap::Args;
 use futures::StreamExt;
 use towline::{Error, ListOptions, ResourceUse, State};
@@ -21,7 +21,7 @@ impl Top {
         let console = &session.console;
         let client = session.client().await?;
         let jobs = match &self.name {
-            Some(name) => vec![client.job(name).await?],
+            Some(name) => vec![lookup::named(&client, name).await?],
             None => {
                 let running = client.list(ListOptions::default().state(State::Running)).await?;
                 running.iter().map(|status| client.handle(status)).collect()

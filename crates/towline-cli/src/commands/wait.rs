@@ -44,7 +44,7 @@ impl Wait {
         let client = session.client().await?;
         let mut jobs = Vec::new();
         for name in &self.names {
-            jobs.push(session.find_job(&client, name).await?);
+            jobs.push(session.find_job(&client, Some(name)).await?);
         }
         if let Some(selector) = &self.selector {
             let matches = client.list(ListOptions::default().selector(selector)).await?;

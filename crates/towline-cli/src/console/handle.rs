@@ -3,13 +3,14 @@
 
 use super::lines::LineFormat;
 use super::progress;
+use super::suggested_commands::Location;
 use super::writer::{Message, Writer};
 use crate::format::{Encoding, Format};
 use anstyle::{AnsiColor, Style};
 use clap::ColorChoice;
 use serde::Serialize;
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use tokio::sync::{Semaphore, oneshot, watch};
 use towline::{Error, Notice, Output, Transfer};
 
@@ -26,6 +27,7 @@ pub struct ConsoleOptions {
     pub colour: ColorChoice,
     pub is_quiet: bool,
     pub is_verbose: bool,
+    pub location: Location,
 }
 
 #[derive(Clone)]
@@ -33,6 +35,7 @@ pub struct Console {
     messages: mpsc::Sender<Message>,
     batch_permits: Arc<Semaphore>,
     stdout_error: watch::Receiver<Option<io::ErrorKind>>,
+    location: Arc<Mutex<Location>>,
     format: Option<Format>,
     is_quiet: bool,
     colours_stderr: bool,
@@ -77,6 +80,7 @@ impl Console {
             messages,
             batch_permits: Arc::new(Semaphore::new(BATCHES_IN_FLIGHT)),
             stdout_error,
+            location: Arc::new(Mutex::new(options.location)),
             format: options.format,
             is_quiet: options.is_quiet,
             colours_stderr: uses_colour(&io::stderr(), options.colour),
@@ -100,6 +104,11 @@ impl Console {
 
     pub fn colours_stdout(&self) -> bool {
         self.colours_stdout
+    }
+
+    /// What is added to the commands that its messages suggest.
+    pub fn location(&self) -> MutexGuard<'_, Location> {
+        self.location.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Writes on stdout.
@@ -148,7 +157,7 @@ impl Console {
     /// Writes `label: text` on stderr.
     pub fn labelled(&self, style: Style, label: &str, text: &str) {
         let style = if self.colours_stderr { style } else { Style::new() };
-        let text = printable(text);
+        let text = printable(&self.location().complete(text));
         self.send(Message::Stderr(format!("{style}{label}:{style:#} {text}\n")));
     }
 

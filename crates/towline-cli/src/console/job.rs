@@ -1,26 +1,17 @@
 //! Words for a job and its state.
 
 use super::{progress, time};
-use std::time::Duration;
-use towline::{JobHandle, JobStatus, Kind, PortForward};
-use towline_core::syntax::duration;
+use towline::{JobHandle, JobStatus, PortForward};
 
-/// A job's name as the commands take it: `NAME` for a Job, and `pod/NAME` for a bare Pod.
-pub fn qualified_name(kind: Kind, name: &str) -> String {
-    if kind == Kind::Pod { format!("pod/{name}") } else { name.to_owned() }
-}
-
-/// The [`qualified_name`] of a job.
+/// A job's name as the commands take it.
 pub fn name_of(job: &JobHandle) -> String {
-    qualified_name(job.kind(), job.name())
+    job.kind().qualify(job.name())
 }
 
 /// How long the job ran, or has been running. It is empty if that is not known.
 pub fn running_time(status: &JobStatus) -> String {
-    if let Some(seconds) = status.duration_seconds
-        && let Ok(time) = Duration::try_from_secs_f64(seconds)
-    {
-        return duration::brief(time);
+    if let Some(time) = status.duration_seconds.and_then(time::brief_seconds) {
+        return time;
     }
     if status.state.is_final() { String::new() } else { time::age(status.started_at) }
 }

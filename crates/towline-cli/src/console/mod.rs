@@ -4,7 +4,9 @@ mod handle;
 pub mod job;
 mod lines;
 pub mod progress;
+pub mod spreadsheet;
 mod status_line;
+mod suggested_commands;
 pub mod table;
 pub mod task_failures;
 pub mod time;
@@ -13,3 +15,4 @@ mod writer;
 
 pub use handle::{Console, ConsoleOptions, ERROR, WARNING, printable};
 pub use lines::LineFormat;
+pub use suggested_commands::Location;

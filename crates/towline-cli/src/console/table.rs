@@ -49,6 +49,11 @@ impl Table {
         self.cells[start..].width()
     }
 
+    /// The most columns of a terminal that a row can take.
+    pub fn width(&self) -> usize {
+        self.widths.iter().sum::<usize>().saturating_sub(GAP)
+    }
+
     pub fn render(&self) -> String {
         let mut text = String::new();
         for row in self.cells.split_terminator(END_OF_ROW) {

@@ -17,3 +17,8 @@ pub fn age(time: Option<Timestamp>) -> String {
         None => String::new(),
     }
 }
+
+/// Such as `4m12s`; none if the number is no length of time.
+pub fn brief_seconds(seconds: f64) -> Option<String> {
+    Duration::try_from_secs_f64(seconds).ok().map(duration::brief)
+}

@@ -37,10 +37,10 @@ pub async fn show_jobs(
 ) -> Vec<Followed> {
     if view == View::Outcomes && jobs.len() > MANY_JOBS {
         let streams = jobs.iter().map(|job| last_update(job, options)).collect();
-        show_updates(console, streams, lines, view).await
+        show_updates(console, streams, jobs, lines, view).await
     } else {
         let streams = jobs.iter().map(|job| job.updates(options.clone())).collect();
-        show_updates(console, streams, lines, view).await
+        show_updates(console, streams, jobs, lines, view).await
     }
 }
 
@@ -51,10 +51,11 @@ fn last_update<'a>(job: &'a JobHandle, options: &Follow) -> BoxStream<'a, Result
     update.into_stream().boxed()
 }
 
-/// Shows one stream for each job, until all have ended or stdout is closed.
+/// Shows one stream for each job, until all have ended or stdout is closed. `handles` is empty if they have none.
 pub async fn show_updates(
     console: &Console,
     streams: Vec<impl Stream<Item = Result<Update, Error>> + Unpin>,
+    handles: &[JobHandle],
     lines: LineFlags,
     view: View,
 ) -> Vec<Followed> {
@@ -69,7 +70,7 @@ pub async fn show_updates(
     while let Some((position, update)) = updates.next().await {
         let job = &mut jobs[position];
         match update {
-            Ok(update) => display.show(job, update).await,
+            Ok(update) => display.show(job, handles.get(position), update).await,
             Err(error) => job.error = Some(error),
         }
     }
@@ -104,7 +105,7 @@ impl<'a> Display<'a> {
         Self { console, view, line_format, job_count, ended_count: 0 }
     }
 
-    async fn show(&mut self, job: &mut Followed, update: Update) {
+    async fn show(&mut self, job: &mut Followed, handle: Option<&JobHandle>, update: Update) {
         let console = self.console;
         match update {
             Update::Output(output) => console.print_output(&output, self.line_format).await,
@@ -134,7 +135,7 @@ impl<'a> Display<'a> {
                 } else {
                     console.clear_status();
                 }
-                outcome::report(console, &status, self.view);
+                outcome::report(console, handle, &status, self.view).await;
                 job.status = Some(*status);
             }
             _ => {}

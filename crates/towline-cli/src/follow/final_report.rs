@@ -1,6 +1,7 @@
 //! How `run`, `attach` and `wait` close: their last messages, the result file and the exit code.
 
 use super::display::Followed;
+use super::failed_tasks::{self, GivenVariables};
 use super::outcome;
 use super::result_file::ResultFile;
 use super::view::View;
@@ -8,24 +9,30 @@ use crate::args::WaitFlags;
 use crate::console::job::name_of;
 use crate::console::{Console, ERROR};
 use crate::exit;
-use towline::{Error, ErrorKind, JobHandle, JobStatus, State};
+use towline::{Error, ErrorKind, JobHandle, JobSpec, JobStatus, State};
 
 pub struct FinalReport<'a> {
     console: &'a Console,
     view: View,
     result_file: Option<ResultFile>,
+    variables: GivenVariables,
 }
 
 impl<'a> FinalReport<'a> {
     /// Fails if the result file could not be written, so call it before anything starts.
     pub fn prepare(console: &'a Console, flags: &WaitFlags, view: View) -> Result<Self, Error> {
         let result_file = flags.result_file.as_deref().map(ResultFile::prepare).transpose()?;
-        Ok(Self { console, view, result_file })
+        Ok(Self { result_file, ..Self::without_result_file(console, view) })
+    }
+
+    /// For jobs that this command has started.
+    pub fn started_with(self, spec: &JobSpec) -> Self {
+        Self { variables: GivenVariables::of(spec), ..self }
     }
 
     /// For a dry run, which has no result.
     pub fn without_result_file(console: &'a Console, view: View) -> Self {
-        Self { console, view, result_file: None }
+        Self { console, view, result_file: None, variables: GivenVariables::default() }
     }
 
     /// Says what is left to say of the followed jobs, and gives the first exit code that is not 0.
@@ -47,7 +54,9 @@ impl<'a> FinalReport<'a> {
             }
             if let Some(status) = followed.status {
                 // The status of a job that has ended was printed then.
-                if !has_ended {
+                if has_ended {
+                    failed_tasks::suggest_rerun(self.console, &status, &self.variables);
+                } else {
                     outcome::print_status(self.console, &status, self.view);
                 }
                 statuses.push(status);

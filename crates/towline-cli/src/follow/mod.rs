@@ -1,6 +1,7 @@
 //! Shows jobs as they run and reports how they ended, for `run`, `attach`, `wait` and `logs`.
 
 mod display;
+mod failed_tasks;
 mod final_report;
 mod outcome;
 mod result_file;

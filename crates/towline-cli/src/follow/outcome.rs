@@ -1,13 +1,14 @@
 //! What is said when a job ends.
 
+use super::failed_tasks;
 use super::view::View;
 use crate::console::job::{running_time, state_with_reason, summary};
 use crate::console::{Console, ERROR, task_failures};
 use serde_json::json;
-use towline::{JobStatus, State};
+use towline::{JobHandle, JobStatus, State};
 
 /// Tells people on stderr, and programs on stdout.
-pub fn report(console: &Console, status: &JobStatus, view: View) {
+pub async fn report(console: &Console, job: Option<&JobHandle>, status: &JobStatus, view: View) {
     let has_succeeded = status.state == State::Succeeded;
     if view == View::Output {
         // The output is what was asked for, so a failure is only mentioned.
@@ -20,7 +21,7 @@ pub fn report(console: &Console, status: &JobStatus, view: View) {
     if has_succeeded {
         report_success(console, status);
     } else {
-        report_failure(console, status);
+        Box::pin(report_failure(console, job, status)).await;
     }
     for warning in &status.warnings {
         console.warn(warning);
@@ -54,7 +55,7 @@ fn report_success(console: &Console, status: &JobStatus) {
     console.info(line);
 }
 
-fn report_failure(console: &Console, status: &JobStatus) {
+async fn report_failure(console: &Console, job: Option<&JobHandle>, status: &JobStatus) {
     let was = if status.state == State::Failed { "" } else { "was " };
     let mut line = format!("job {} {was}{}", status.name, state_with_reason(status));
     if let Some(message) = &status.message {
@@ -62,15 +63,13 @@ fn report_failure(console: &Console, status: &JobStatus) {
     }
     console.labelled(ERROR, "error", &line);
 
-    let failures = task_failures::summarize(status);
-    for failure in &failures {
-        console.labelled(ERROR, "tasks", failure);
+    for failure in task_failures::summarize(status) {
+        console.labelled(ERROR, "tasks", &failure);
+    }
+    if let Some(job) = job {
+        failed_tasks::report_rows(console, job, status).await;
     }
     if let Some(hint) = &status.hint {
         console.hint(hint);
-    }
-    if !failures.is_empty() {
-        let local_flag = if status.cluster == towline::internal::LOCAL { " --local" } else { "" };
-        console.hint(&format!("run only these again with `towline rerun {} --failed{local_flag}`", status.name));
     }
 }

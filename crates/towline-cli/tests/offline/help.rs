@@ -27,6 +27,18 @@ fn every_help_leads_with_examples_and_fits_80_columns() {
 }
 
 #[test]
+fn the_short_help_has_a_dozen_options_and_points_to_the_rest() {
+    let user = User::new();
+    let options = |help: Ended| help.stdout.lines().filter(|line| line.trim_start().starts_with('-')).count();
+    for command in ["run", "submit", "rerun", "shell"] {
+        let short = user.towline(&format!("{command} -h")).exits(0).prints_part("--memory").prints_part("--help`");
+        assert!((10..=14).contains(&options(short)), "{command}");
+        assert!(options(user.towline(&format!("{command} --help")).exits(0).prints_part("--dns-policy")) > 80);
+    }
+    user.towline_with("run --local", &["--", "echo", "-h"]).exits(0).prints("-h\n");
+}
+
+#[test]
 fn each_command_has_a_man_page() {
     let user = User::new();
     user.towline("man").exits(0).prints_part(".TH towline 1");
@@ -51,6 +63,10 @@ fn bash_completes_commands_flags_and_job_names() {
     };
     complete("towline fet").prints("fetch\n");
     complete("towline run --fail-").prints("--fail-fast\n");
+    complete("towline run --if-exists re").prints("replace\nrename\n");
+    complete("towline run --agent o").prints("on\noff\n");
+    complete("towline ls --state f").prints("failed\n");
+    complete("towline tasks -o c").prints("csv\n");
     complete("towline logs --local tr").prints("train-a\ntrain-b\n");
     ["zsh", "fish", "elvish", "powershell"]
         .iter()
@@ -67,4 +83,28 @@ fn each_test_that_the_guarantees_name_exists() {
     let defined = User::new().shell(&search).exits(0).stdout;
     let missing: Vec<_> = names.iter().filter(|name| !defined.contains(&format!(" {name}\n"))).collect();
     assert!(names.len() > 50 && missing.is_empty(), "{missing:?}");
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor_of(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    words.chars().filter(|c| c.is_alphanumeric() || *c == '-').collect()
+}
+
+#[test]
+fn each_link_in_the_manual_leads_somewhere() {
+    let pages = in_repository("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.filter(|path| path.extension().unwrap() == "md").chain([in_repository("README.md")]) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let contents = String::from_utf8_lossy(&std::fs::read(target).unwrap_or_default()).into_owned();
+            let mut headings = contents.lines().filter(|line| line.starts_with('#'));
+            let is_there =
+                !contents.is_empty() && (anchor.is_empty() || headings.any(|line| anchor_of(line) == anchor));
+            assert!(is_there, "{} links to {link}", page.display());
+        }
+    }
 }

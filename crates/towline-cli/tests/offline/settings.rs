@@ -19,8 +19,8 @@ fn flags_win_over_variables_over_the_project_over_the_user() {
 }
 
 #[test]
-fn the_profiles_in_the_guide_combine() {
-    let guide = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guide.md")).unwrap();
+fn the_profiles_in_the_manual_combine() {
+    let guide = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md")).unwrap();
     let example = guide
         .split("```toml\n")
         .find(|block| block.contains("[profiles.gpu-pool]"))

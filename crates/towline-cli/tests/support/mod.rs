@@ -4,6 +4,7 @@
 
 pub mod agent_cases;
 mod damage;
+pub mod everyday_cases;
 mod forward_proxy;
 pub mod hostile;
 mod injector;

@@ -179,6 +179,14 @@ impl Ended {
         self
     }
 
+    /// The last command that it suggested on stderr, of those that start like this.
+    #[track_caller]
+    pub fn suggestion(&self, start: &str) -> String {
+        let quoted = self.stderr.split('`').skip(1).step_by(2);
+        let command = quoted.filter(|command| command.starts_with(start)).last();
+        command.unwrap_or_else(|| panic!("it does not suggest {start:?}\n{}", self.report())).to_owned()
+    }
+
     #[track_caller]
     pub fn json_lines(&self) -> Vec<Value> {
         self.stdout

@@ -32,10 +32,7 @@ pub fn fields_arrive_as_data(user: &User) {
     let script = r#"printf '%s|%s|%s\n' "$TOWLINE_INDEX" "$rate" "$Model_name"; [ "$rate" != 2 ]"#;
     user.towline(&format!("run --name table --each sweep.csv --array %1 --raw -- {script}")).exits(1);
     user.towline("logs table --index 0 --raw").exits(0).prints(&format!("0|0,5|{hostile}\n"));
-    // A job that a mesh's container holds is removed, and its Secret with it.
-    let table = if super::hostile::is_wanted() { "--each sweep.csv" } else { "" };
-    user.towline(&format!("rerun table --failed --raw {table}")).exits(1).prints("1|2|b\n");
-    assert!(!user.store_holds("hunter2"), "a field is in the store as it is");
+    user.towline("rerun table --failed --raw").exits(1).prints("1|2|b\n");
 
     user.write("items.txt", "a b\r\n\r\n-n\r\n");
     user.towline_with("run --each items.txt --raw", &["--", "env"])

@@ -83,7 +83,7 @@ pub struct Refusal {
     /// Why, in a plain sentence.
     pub message: String,
     /// What to try.
-    pub hint: &'static str,
+    pub hint: String,
 }
 
 impl Collision<'_> {
@@ -91,6 +91,7 @@ impl Collision<'_> {
     pub fn resolve(&self, seed: &str) -> Resolution {
         let has_same_key = self.wanted.key.is_some() && self.wanted.key == self.existing.key;
         let is_same_work = self.wanted.work == self.existing.work;
+        let name = self.status.kind.qualify(&self.status.name);
         match self.rule {
             _ if has_same_key && !is_same_work => {
                 let job = self.title(self.called);
@@ -100,14 +101,19 @@ impl Collision<'_> {
             }
             _ if has_same_key => Resolution::Adopt { warning: None },
             IfExists::Attach if is_same_work => Resolution::Adopt { warning: None },
-            IfExists::Attach => self
-                .refuse("exists, and is not the same work", "follow it with `towline attach`, or choose another name"),
-            IfExists::Fail => self.refuse("already exists", "choose another name, or delete it first"),
+            IfExists::Attach => self.refuse(
+                "exists, and is not the same work",
+                format!("follow it with `towline attach {name}`, or choose another name"),
+            ),
+            IfExists::Fail => self.refuse(
+                "already exists",
+                format!("choose another name, or first remove it with `towline delete {name}`"),
+            ),
             IfExists::Replace | IfExists::Rename if self.status.state.is_final() => Resolution::Replace,
             IfExists::Rename => Resolution::Rename(self.rename(seed)),
             IfExists::Replace => self.refuse(
                 "is still active",
-                "wait for it or cancel it; or pass --if-exists attach or --if-exists rename",
+                format!("wait for it, or end it with `towline cancel {name}`; or pass --if-exists attach or --if-exists rename"),
             ),
         }
     }
@@ -119,7 +125,7 @@ impl Collision<'_> {
         Renaming { name, warning }
     }
 
-    fn refuse(&self, problem: &str, hint: &'static str) -> Resolution {
+    fn refuse(&self, problem: &str, hint: String) -> Resolution {
         let reason = if self.status.state.is_final() { Reason::AlreadyExists } else { Reason::AlreadyRunning };
         let message = format!("{} {problem} ({reason})", self.title(self.status.kind));
         Resolution::Refuse(Refusal { reason, message, hint })

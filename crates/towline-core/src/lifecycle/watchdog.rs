@@ -145,7 +145,9 @@ pub fn left_running(mut status: JobStatus, verdict: Verdict, removal_error: Opti
     verdict.write_to(&mut status);
     status.warnings.push(match removal_error {
         Some(error) => format!("the job could not be removed: {error}"),
-        None => format!("the job was left as it is; end it with `towline cancel {}`", status.name),
+        None => {
+            format!("the job was left as it is; end it with `towline cancel {}`", status.kind.qualify(&status.name))
+        }
     });
     status
 }

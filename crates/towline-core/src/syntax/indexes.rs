@@ -25,9 +25,25 @@ fn span(text: &str) -> Option<(u32, u32, u32)> {
     Some((number(first)?, number(last)?, number(step)?)).filter(|(first, last, step)| first <= last && *step > 0)
 }
 
+/// The indexes and the limit of `--array`, as they were written.
+pub fn split_limit(text: &str) -> (&str, Option<&str>) {
+    text.split_once('%').map_or((text, None), |(indexes, limit)| (indexes, Some(limit)))
+}
+
+/// The `--array` of a copy: what `own` says of the indexes and the limit, and else what its source said.
+pub fn inherit(own: &str, source: &str) -> String {
+    let (own_indexes, own_limit) = split_limit(own);
+    let (source_indexes, source_limit) = split_limit(source);
+    let indexes = if own_indexes.is_empty() { source_indexes } else { own_indexes };
+    match own_limit.or(source_limit) {
+        Some(limit) => format!("{indexes}%{limit}"),
+        None => indexes.to_owned(),
+    }
+}
+
 /// Reads `INDEXES`, `INDEXES%LIMIT` or `%LIMIT`.
 pub fn array(text: &str) -> Result<Array, InputError> {
-    let (indexes, limit) = text.split_once('%').map_or((text, None), |(indexes, limit)| (indexes, Some(limit)));
+    let (indexes, limit) = split_limit(text);
     let at_once = limit.map(|limit| {
         number(limit).filter(|limit| *limit > 0).ok_or_else(|| InputError::expected(limit, "a limit of 1 or more"))
     });

@@ -3,6 +3,28 @@
 use super::{choice, duration, names, quantity};
 use crate::{InputError, quoted};
 
+const IF_EXISTS_RULES: &[&str] = &["replace", "rename", "attach", "fail"];
+const INTERRUPT_ACTIONS: &[&str] = &["cancel", "detach"];
+const SIDECAR_ACTIONS: &[&str] = &["wait", "stop"];
+const AGENT_MODES: &[&str] = &["auto", "on", "off"];
+const PULL_POLICIES: &[&str] = &["Always", "IfNotPresent", "Never"];
+const RESTART_POLICIES: &[&str] = &["Never", "OnFailure"];
+const DNS_POLICIES: &[&str] = &["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"];
+
+/// The words that the option with this name takes. It is empty for one that takes any text.
+pub fn choices_of(field: &str) -> &'static [&'static str] {
+    match field {
+        "if_exists" => IF_EXISTS_RULES,
+        "on_interrupt" => INTERRUPT_ACTIONS,
+        "sidecars" => SIDECAR_ACTIONS,
+        "agent" => AGENT_MODES,
+        "pull" => PULL_POLICIES,
+        "restart_policy" => RESTART_POLICIES,
+        "dns_policy" => DNS_POLICIES,
+        _ => &[],
+    }
+}
+
 /// A key and its value.
 pub type Pair = (String, String);
 
@@ -22,7 +44,7 @@ pub enum IfExists {
 impl IfExists {
     /// Reads `--if-exists`.
     pub fn parse(text: &str) -> Result<Self, InputError> {
-        Ok(match choice(text, &["replace", "rename", "attach", "fail"])? {
+        Ok(match choice(text, IF_EXISTS_RULES)? {
             "replace" => Self::Replace,
             "rename" => Self::Rename,
             "attach" => Self::Attach,
@@ -43,7 +65,7 @@ pub enum OnInterrupt {
 impl OnInterrupt {
     /// Reads `--on-interrupt`.
     pub fn parse(text: &str) -> Result<Self, InputError> {
-        Ok(if choice(text, &["cancel", "detach"])? == "cancel" { Self::Cancel } else { Self::Detach })
+        Ok(if choice(text, INTERRUPT_ACTIONS)? == "cancel" { Self::Cancel } else { Self::Detach })
     }
 }
 
@@ -59,7 +81,7 @@ pub enum Sidecars {
 impl Sidecars {
     /// Reads `--sidecars`.
     pub fn parse(text: &str) -> Result<Self, InputError> {
-        Ok(if choice(text, &["wait", "stop"])? == "wait" { Self::Wait } else { Self::Stop })
+        Ok(if choice(text, SIDECAR_ACTIONS)? == "wait" { Self::Wait } else { Self::Stop })
     }
 }
 
@@ -77,7 +99,7 @@ pub enum AgentMode {
 impl AgentMode {
     /// Reads `--agent`.
     pub fn parse(text: &str) -> Result<Self, InputError> {
-        Ok(match choice(text, &["auto", "on", "off"])? {
+        Ok(match choice(text, AGENT_MODES)? {
             "auto" => Self::Auto,
             "on" => Self::On,
             _ => Self::Off,
@@ -271,15 +293,15 @@ pub(crate) fn size(text: &str) -> Result<String, InputError> {
 pub(crate) fn pull_policy(text: &str) -> Result<&'static str, InputError> {
     // Docker's spellings work too.
     let spelling = if text == "missing" { "IfNotPresent".to_owned() } else { text.replace('-', "") };
-    choice(&spelling, &["Always", "IfNotPresent", "Never"])
+    choice(&spelling, PULL_POLICIES)
 }
 
 pub(crate) fn restart_policy(text: &str) -> Result<&'static str, InputError> {
-    choice(text, &["Never", "OnFailure"])
+    choice(text, RESTART_POLICIES)
 }
 
 pub(crate) fn dns_policy(text: &str) -> Result<&'static str, InputError> {
-    choice(text, &["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"])
+    choice(text, DNS_POLICIES)
 }
 
 /// Capabilities with commas between them, as Kubernetes spells them.
@@ -319,6 +341,10 @@ fn count_up_to(count: u32, most: u32) -> Result<u32, InputError> {
 pub(crate) fn workers(count: u32) -> Result<u32, InputError> {
     const MOST_WORKERS: u32 = 1000;
     count_up_to(count, MOST_WORKERS)
+}
+
+pub(crate) fn parallel(count: u32) -> Result<u32, InputError> {
+    count_up_to(count, super::indexes::MOST_TASKS as u32)
 }
 
 pub(crate) fn slots(count: u32) -> Result<u32, InputError> {

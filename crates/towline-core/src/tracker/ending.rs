@@ -75,8 +75,8 @@ impl PodRecord {
         let (name, ending) =
             injected.find_map(|init| Some((&init.name, init.ending().filter(|end| end.code != 0)?)))?;
         let message = format!("init container {name}, which the cluster added, exited with code {}", ending.code);
-        let hint =
-            format!("see its output with `towline logs --container {name}`, and ask the cluster's administrator");
+        let pod = &self.view.meta.name;
+        let hint = format!("see its output with `kubectl logs {pod} -c {name}`, and ask the cluster's administrator");
         Some(Verdict::failed(Reason::StartError, with_detail(message, &ending.message)).hint(hint))
     }
 

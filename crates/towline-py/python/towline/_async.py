@@ -117,6 +117,10 @@ class Job(BaseJob):
         """Forward one of its ports to `local` on loopback, or else to any port that is free."""
         return PortForward(await wrap_future(self._native.target(index).forward_port(local, port)))
 
+    async def tasks(self) -> list[Json]:
+        """Give each task of an array with its columns, as `towline tasks -o json` prints it."""
+        return list(json.loads(await wrap_future(self._native.tasks())))
+
     async def resource_use(self) -> list[Json]:
         """Give what each of its running pods uses now, as `towline top -o json` prints it."""
         return list(json.loads(await wrap_future(self._native.resource_use())))

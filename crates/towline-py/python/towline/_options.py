@@ -78,6 +78,7 @@ class JobOptions(TypedDict, total=False):
     create_namespace: bool | None
     array: Text | Indexes | None
     each: Text | Items | None
+    parallel: int | None
     task_deadline: Text | None
     fail_fast: bool | None
     log_fraction: Text | None

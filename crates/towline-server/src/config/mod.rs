@@ -1,4 +1,4 @@
-//! The file that `serve --config` names. `docs/service.md` has each key.
+//! The file that `serve --config` names. `docs/operating.md` has each key.
 
 mod file;
 mod policy;

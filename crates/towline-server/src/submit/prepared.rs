@@ -79,6 +79,10 @@ impl Prepared {
         let ([job], [_]) = (&self.with_agent[..], &summary.created[..]) else { return };
         summary.awaits_client = job.awaits_client;
         summary.keep_failed = self.plan.options.keep_failed;
+        let files = &self.plan.context.files;
+        let is_copy = self.plan.spec.from.is_some();
+        summary.files_digest = files.sent.as_ref().filter(|_| is_copy).map(|sent| sent.digest.clone());
+        summary.tasks_digest = files.table.as_ref().filter(|_| is_copy).map(|table| table.digest.clone());
         summary.slots = job.dealt.as_ref().filter(|_| self.plan.call.is_pool).map(|dealt| dealt.rules.slots);
     }
 

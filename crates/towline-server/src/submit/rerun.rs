@@ -127,10 +127,8 @@ pub fn copy_local(name: &JobName, source: Option<Source>, plan: &mut Plan) -> Re
     if plan.spec.failed == Some(true) {
         plan.keep_failed_tasks(name, &source.status)?;
     }
-    if let Some(packed) = source.packed_tasks.filter(|_| plan.items.is_none()) {
-        let items = TaskTable::unpack(&packed);
-        plan.context.files.table = Some(TaskTable::of(&items));
-        plan.items = Some(items.into());
+    if let Some(packed) = source.packed_tasks {
+        plan.inherit_table(&packed);
     }
     Ok(plan.copy_options(&source.options.recipe)?)
 }

@@ -10,7 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Logs, Update};
 use crate::notices::Notices;
 use crate::store::frame::Note;
-use crate::transfer::{FetchTarget, TransferPlan};
+use crate::transfer::{FetchTarget, ProjectOutputs, TransferPlan};
+use crate::wire::{TaskPage, TaskQuery};
 use futures::future::{BoxFuture, OptionFuture};
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use std::collections::VecDeque;
@@ -101,6 +102,12 @@ impl JobHandle {
     #[doc(hidden)]
     pub async fn recent_events(&self) -> Result<Vec<String>> {
         self.job.connection.query.recent_events(&self.status().await?).await
+    }
+
+    /// The tasks of an array, each with its row in the file of `--each`.
+    #[doc(hidden)]
+    pub async fn tasks(&self, query: &TaskQuery) -> Result<TaskPage> {
+        self.job.connection.query.tasks(self.reference(), query).await
     }
 
     /// Its output, events and changes of state, each once and in order.
@@ -206,6 +213,7 @@ impl JobHandle {
             let error = missing("it has no outputs".into());
             return Err(error.with_hint("only a job that was started with --fetch keeps any"));
         };
+        let target = target.in_project(ProjectOutputs::of(&self.job.connection.settings));
         let status = self.status().await?;
         let indexes: Option<Vec<_>> = status.tasks.map(|_| last_attempts(&status).into_keys().flatten().collect());
         target.check(indexes.as_deref()).map_err(|error| Error::from(error).with_kind(ErrorKind::Refused))?;

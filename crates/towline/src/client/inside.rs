@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::model::ResourceUse;
 use crate::ports::Listener;
 use crate::process::Process;
-use crate::transfer::{FetchTarget, TransferPlan};
+use crate::transfer::{FetchTarget, ProjectOutputs, TransferPlan};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -160,6 +160,7 @@ impl JobHandle {
         let files = self.job.connection.files.clone();
         let target = FetchTarget::new(files.fetches(self.reference()).await?, ".".as_ref(), overwrite);
         let Some(target) = target.filter(|_| !status.state.is_final()) else { return Ok(()) };
+        let target = target.in_project(ProjectOutputs::of(&self.job.connection.settings));
         let indexes: Option<Vec<_>> = status.tasks.map(|_| last_attempts(&status).into_keys().flatten().collect());
         target.check(indexes.as_deref()).map_err(|error| error.within("--sync does not go on"))?;
         let plan = TransferPlan { input_archive: None, fetch_target: Some(target.synced_every(Some(seconds))) };

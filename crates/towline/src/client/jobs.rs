@@ -222,6 +222,12 @@ impl Client {
         Ok(self.found(self.connection.query.find(name).await?))
     }
 
+    /// The last job that this user has started in the namespace.
+    #[doc(hidden)]
+    pub async fn latest_job(&self) -> Result<Option<JobHandle>> {
+        Ok(self.connection.query.latest().await?.map(|found| self.found(found)))
+    }
+
     /// Like [`JobHandle::updates`] for the job with this name. If neither the cluster nor the store has
     /// its output, that is read from CloudWatch Logs, where the cluster's settings name a log group.
     pub fn logs(&self, name: &str, follow: Follow) -> Updates {

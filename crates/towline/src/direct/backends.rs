@@ -5,6 +5,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::follow::{ClusterFollower, Follower, LocalFollower, OwnSupervisors};
 use crate::kubernetes::Kubernetes;
 use crate::local::{self, Local};
+use crate::plan::Originals;
 use crate::settings::{Cluster, Settings, Target};
 use crate::store::{Guesses, Store};
 use crate::workers::{Commission, DealtConfig, DealtJob, OwnDealers};
@@ -20,6 +21,7 @@ pub struct Direct {
     pub(super) settings: Settings,
     pub(super) store: Arc<Store>,
     pub(super) guesses: Arc<Guesses>,
+    pub(super) originals: Originals,
     pub(super) local: Arc<Local>,
     local_follower: Arc<LocalFollower>,
     pub(super) dealers: OwnDealers,
@@ -36,6 +38,7 @@ impl Direct {
         let local_follower = Arc::new(LocalFollower { store: store.clone(), supervisors });
         let guesses = Arc::new(Guesses::new(store.folder(), "agent-guesses.json"));
         Self {
+            originals: Originals::new(&store, settings.notices.clone()),
             settings,
             store,
             guesses,

@@ -37,7 +37,7 @@ impl HeldJobs for Direct {
                 return backend.begin_stop(job, verdict).await;
             }
             if !has_fetched || start.elapsed() > HOLDER_EXIT {
-                return Err(Error::new(ErrorKind::Refused, "it is kept for `towline fetch` or --keep-failed"));
+                return Err(Error::new(ErrorKind::Refused, "it is kept for --fetch or --keep-failed"));
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }

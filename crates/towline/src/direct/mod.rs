@@ -5,6 +5,7 @@ mod backends;
 mod choice;
 mod connect;
 mod control;
+mod copy;
 mod held_jobs;
 mod history;
 mod job_access;
@@ -12,6 +13,7 @@ mod kept_pods;
 mod log_sources;
 mod query;
 mod submit;
+mod tasks;
 
 pub use backends::Direct;
 pub use connect::connection;

@@ -7,6 +7,7 @@ use crate::connection::{Found, QueryJobs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobName, ListOptions, Listing};
 use crate::settings::Cluster;
+use crate::wire::{TaskPage, TaskQuery};
 use async_trait::async_trait;
 use futures::future::join_all;
 use std::sync::Arc;
@@ -73,6 +74,36 @@ impl QueryJobs for Direct {
             }
             _ => Err(failure),
         }
+    }
+
+    async fn latest(&self) -> Result<Option<Found>> {
+        let mut backends: Vec<Arc<dyn Backend>> = Vec::new();
+        for cluster in self.candidates(false)? {
+            match self.connect(&cluster).await {
+                Ok(backend) => backends.push(backend),
+                Err(error) if self.settings.names_a_cluster() => return Err(error),
+                // With no usable kubeconfig there may still be local jobs.
+                Err(_) => {}
+            }
+        }
+        if backends.is_empty() || !self.settings.names_a_cluster() {
+            backends.push(self.local.clone());
+        }
+        let mut last_of_each = Vec::new();
+        for backend in backends {
+            let last = self.store.last_submitted(&backend.info().address, &backend.info().namespace).await?;
+            last_of_each.extend(last.map(|(position, record)| (position, record.status, backend)));
+        }
+        let Some((_, status, backend)) = last_of_each.into_iter().max_by_key(|(position, ..)| *position) else {
+            return Ok(None);
+        };
+        let found = self.find_in(&*backend, &JobName::Of(status.kind, status.name.clone())).await?;
+        // Somebody else may have taken its name since.
+        Ok(Some(if found.job.uid == status.uid { found } else { Found { job: (&status).into(), is_history: true } }))
+    }
+
+    async fn tasks(&self, job: &JobRef, query: &TaskQuery) -> Result<TaskPage> {
+        self.task_page(job, query).await
     }
 
     async fn report(&self, job: &JobRef) -> Result<Report> {

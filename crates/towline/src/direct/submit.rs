@@ -5,7 +5,7 @@ use super::choice;
 use super::history::History;
 use crate::backend::{Backend, InspectJobs, Started, Submitted};
 use crate::connection::SubmitJobs;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::kubernetes::Kubernetes;
 use crate::model::{DryRun, JobName};
 use crate::plan::{CallOptions, Plan, hide_secrets};
@@ -110,39 +110,10 @@ impl Direct {
     /// Gives the plan the backend's namespace, and what `--from` names there.
     async fn place(&self, backend: &dyn Backend, plan: &mut Plan) -> Result<()> {
         plan.place(&backend.info().namespace, &self.settings);
-        let Some(name) = plan.source_name()? else { return Ok(()) };
-        let source = match backend.read_source(&name, plan).await? {
-            Some(source) => source,
-            None => self.stored_recipe(backend, &name, plan.spec.from.as_deref().unwrap_or_default()).await?,
-        };
-        if plan.spec.failed == Some(true) {
-            let history = History::of(backend, self);
-            let earlier = history.find(&name, &self.settings.notices).await?.job;
-            plan.keep_failed_tasks(&name, &history.report(&earlier).await?.status)?;
+        match plan.source_name()? {
+            Some(name) => Box::pin(self.plan_copy(backend, &name, plan)).await,
+            None => Ok(()),
         }
-        backend.plan_copy(&source, plan)
-    }
-
-    /// What the store has kept of a job that the backend no longer has. `text` is its name as it was typed.
-    async fn stored_recipe(&self, backend: &dyn Backend, name: &JobName, text: &str) -> Result<Value> {
-        let info = backend.info();
-        let missing = format!("there is no {text} in namespace {} of {}", info.namespace, info.cluster);
-        let Some(record) = History::of(backend, self).newest_record(name).await else {
-            let error = Error::new(ErrorKind::NotFound, missing);
-            return Err(match History::of(&*self.local, self).newest_record(name).await {
-                Some(_) => error.with_hint("there is a local job of that name: add --local"),
-                None => error,
-            });
-        };
-        let Some(recipe) = record.origin.recipe else {
-            let message =
-                format!("{missing}, and the store has its outcome only, since it was not submitted from here");
-            return Err(Error::new(ErrorKind::NotFound, message));
-        };
-        if !is_warm_run(&record.status.uid) {
-            self.settings.notices.info(format!("{name} has been deleted, so it is copied from the store"));
-        }
-        Ok(recipe)
     }
 
     async fn start(&self, backend: &dyn Backend, plan: &Plan) -> Result<Submitted> {
@@ -151,7 +122,13 @@ impl Direct {
             // The digest of the work covers variables' values, which could be guessed back from it.
             let origin = Origin { work: None, ..job.origin.clone() };
             self.store.add(&backend.info().address, &job.status, &origin).await;
+            if let Some(packed) = plan.context.files.table.as_ref().and_then(|table| table.packed.as_ref())
+                && job.is_new
+            {
+                self.store.save_table(&job.status.uid, packed);
+            }
         }
+        self.originals.note(plan);
         Ok(submitted)
     }
 
@@ -168,7 +145,8 @@ impl Direct {
             return Ok(None);
         }
         let warning = format!(
-            "this key already gave {name}, which is now only in the store; `towline delete --purge` frees the key"
+            "this key already gave {name}, which is now only in the store; `towline delete {} --purge` frees the key",
+            status.kind.qualify(&status.name)
         );
         let jobs = vec![Started { status, origin, is_new: false }];
         Ok(Some(Submitted { jobs, warnings: vec![warning], ..Submitted::default() }))

@@ -23,7 +23,7 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
-use towline_core::job_files::FilesAnnotation;
+use towline_core::job_files::{FilesAnnotation, JobFiles};
 use towline_core::manifest::bundle::{Bundle, Workload};
 use towline_core::status::{JobStatus, Verdict};
 use towline_core::syntax::paths::Fetch;
@@ -63,6 +63,13 @@ impl Kubernetes {
     /// This very job, if it is there.
     pub async fn read(&self, job: &JobRef) -> Result<Option<Value>> {
         self.cluster.read(job).await
+    }
+
+    /// The packed table of a job's `--each`, if its Secret can be read.
+    pub(crate) async fn read_table(&self, job: &Value) -> Option<Vec<u8>> {
+        let mut files = JobFiles::default();
+        query::read_files(&self.cluster, job, &mut files).await;
+        Some(files.table?.packed?.to_vec())
     }
 
     /// The latest Kubernetes Events about the job and its pods, as lines for people.

@@ -31,6 +31,9 @@ impl Local {
             for attempt in self.running_attempts(job, None).await {
                 let Some(agent) = attempt.agent() else { continue };
                 let index = attempt.index();
+                if target.fetches.iter().any(|wanted| workspace.is_barred(index, wanted, target)) {
+                    continue;
+                }
                 let locate = |wanted: &Fetch| workspace.locate(index, &wanted.path).to_string_lossy().into_owned();
                 let syncer = syncers
                     .entry(index)

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::files::{plain, root_cause};
+use crate::project::resolve;
 use crate::store::Store;
 use crate::transfer::{FetchTarget, OutputCollector, Trust, unpack, write_archive};
 use serde::{Deserialize, Serialize};
@@ -98,8 +99,18 @@ impl Workspace {
             unpack(flate2::read::GzDecoder::new(archive), &task, Trust::Own)?;
         }
         let folders = fetches.iter().filter(|fetch| fetch.path.is_folder).map(|fetch| self.locate(index, &fetch.path));
-        folders.filter(|folder| folder.starts_with(&task)).try_for_each(std::fs::create_dir_all)?;
+        folders.filter(|folder| self.holds(index, folder)).try_for_each(std::fs::create_dir_all)?;
         Ok(workdir)
+    }
+
+    /// Whether a path lies in the task's own folder, also once its links are followed.
+    pub fn holds(&self, index: Option<u32>, path: &Path) -> bool {
+        resolve(path).zip(resolve(&self.task(index))).is_some_and(|(path, task)| path.starts_with(task))
+    }
+
+    /// Whether fetching this would read files of this machine on the word of a project's file.
+    pub fn is_barred(&self, index: Option<u32>, wanted: &Fetch, target: &FetchTarget) -> bool {
+        target.project.names(wanted) && !self.holds(index, &self.locate(index, &wanted.path))
     }
 
     pub fn finish_task(&self, index: Option<u32>) {
@@ -129,6 +140,11 @@ impl Workspace {
         let fetch = |wanted: &Fetch| {
             let source = self.locate(attempt.index, &wanted.path);
             let path = &wanted.path.text;
+            if self.is_barred(attempt.index, wanted, fetch_target) {
+                return Err(format!(
+                    "{path} leads out of the job's folder, where a project's towline.toml may not fetch"
+                ));
+            }
             let source = source.canonicalize().map_err(|_| format!("it wrote no {path} to fetch"))?;
             let (reader, writer) = io::pipe().map_err(|error| plain(&error))?;
             let copied = std::thread::scope(|scope| {

@@ -86,7 +86,7 @@ impl Plan {
             return Err(Error::invalid(format!("Towline's agent is needed for {flags}, and --agent is off")));
         }
         if self.call.is_detached && (self.options.stdin == Some(true) || !self.options.port.is_empty()) {
-            return Err(Error::invalid("--stdin and --port need a client that stays").with_hint("use `towline run`"));
+            return Err(Error::invalid("--stdin and --port need a client that stays").with_hint(super::call::USE_RUN));
         }
         if self.options.stdin == Some(true) && self.spec.each.as_deref() == Some("-") {
             return Err(Error::invalid("--stdin and `--each -` would both read stdin"));

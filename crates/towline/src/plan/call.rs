@@ -9,6 +9,9 @@ use towline_core::syntax::items::Items;
 /// What `each` is if the tasks are in no file that could be read again.
 pub const NO_FILE: &str = "<list>";
 
+/// The hint for a detached job that needs its submitter to stay.
+pub const USE_RUN: &str = "use the command run in place of submit";
+
 pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync;
 
 /// How a job is submitted, beyond what its description says.

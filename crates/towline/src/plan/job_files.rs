@@ -12,11 +12,11 @@ use std::sync::Arc;
 use towline_core::InputError;
 use towline_core::job_files::{LARGEST_INLINE, TaskTable, Tasks};
 use towline_core::syntax::items::Items;
-use towline_core::syntax::paths::JobPath;
+use towline_core::syntax::paths::{self, Fetch, JobPath};
 
 const LARGEST_TABLE: u64 = 16 << 20;
 
-fn read_items(path: &str, given: Option<Arc<Items>>) -> Result<Items, InputError> {
+pub(super) fn read_items(path: &str, given: Option<Arc<Items>>) -> Result<Items, InputError> {
     let text = match path {
         NO_FILE => {
             let missing = || InputError::new("the job's tasks were in no file, so they are needed again");
@@ -26,6 +26,10 @@ fn read_items(path: &str, given: Option<Arc<Items>>) -> Result<Items, InputError
         _ => files::read_text(path.as_ref(), LARGEST_TABLE)?,
     };
     Items::parse(&text, path).map_err(|error| error.within(path))
+}
+
+fn absolute(path: &str) -> String {
+    std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 impl Plan {
@@ -78,6 +82,21 @@ impl Plan {
         packed.or(self.file_list.as_ref().map(|list| &list.paths)).map_or(&[], Vec::as_slice)
     }
 
+    /// Its `--send` options, written so that they mean the same from any folder.
+    pub fn portable_sends(&self) -> Vec<String> {
+        let route = |(text, place): (&String, &JobPath)| {
+            let source = paths::split(text).map_or(text.as_str(), |(source, _)| source);
+            format!("{}:{}", absolute(source), if place.text.is_empty() { "." } else { &place.text })
+        };
+        self.spec.send.iter().zip(self.sent_paths()).map(route).collect()
+    }
+
+    /// The same for its `--each`.
+    pub fn portable_each(&self) -> Option<String> {
+        let path = self.spec.each.as_deref()?;
+        Some(if matches!(path, "-" | NO_FILE) { NO_FILE.to_owned() } else { absolute(path) })
+    }
+
     /// Opens the ports of `--port`, so that one in use is found before the job starts.
     pub async fn listen(&self) -> Result<Vec<Arc<Listener>>> {
         let mut listeners = Vec::new();
@@ -93,11 +112,30 @@ impl Plan {
         Ok(Tasks::of(&self.options, self.context.files.table.as_ref().map(|table| table.rows))?)
     }
 
+    /// Whether outputs may replace files. Those of tasks that are run again replace what their failures left.
+    pub fn overwrites_outputs(&self) -> bool {
+        self.options.force == Some(true) || self.options.failed == Some(true)
+    }
+
+    /// Where these outputs of its job go.
+    pub fn fetch_target(&self, fetches: Vec<Fetch>, sync: Option<u64>) -> Option<FetchTarget> {
+        let target = FetchTarget::new(fetches, ".".as_ref(), self.overwrites_outputs())?;
+        Some(target.synced_every(sync).in_project(self.project_outputs.clone()))
+    }
+
+    /// Gives it the tasks of a packed table, unless it has been given others.
+    pub fn inherit_table(&mut self, packed: &[u8]) {
+        if self.items.is_none() {
+            let items = TaskTable::unpack(packed);
+            self.context.files.table = Some(TaskTable::of(&items));
+            self.items = Some(items.into());
+        }
+    }
+
     /// What the submitter must stay for. Fails if it is not going to, or if the outputs have no room.
     pub fn transfers(&self) -> Result<Option<TransferPlan>> {
         let input_archive = self.input_archive.clone().filter(|_| self.context.files.is_streamed() && !self.call.local);
-        let fetch_target = FetchTarget::new(self.options.fetch.clone(), ".".as_ref(), self.spec.force == Some(true));
-        let fetch_target = fetch_target.map(|target| target.synced_every(self.options.sync));
+        let fetch_target = self.fetch_target(self.options.fetch.clone(), self.options.sync);
         let own_tasks = self.documents.iter().flatten().map(|document| &document.object["spec"]);
         let own_tasks =
             own_tasks.filter(|job| job["completionMode"] == "Indexed").find_map(|job| job["completions"].as_u64());
@@ -114,12 +152,13 @@ impl Plan {
             }
             if fetch_target.is_some() && indexes.is_some() {
                 let message = "--fetch on an array needs a client that stays, or each task would hold its pod until --hold ran out";
-                return Err(Error::invalid(message).with_hint("use `towline run`"));
+                return Err(Error::invalid(message).with_hint(super::call::USE_RUN));
             }
             return Ok(None);
         }
         if let Some(target) = &fetch_target {
             target.check(indexes.as_deref()).map_err(|error| error.within("--fetch"))?;
+            target.claim_project_places(self.options.force == Some(true));
         }
         // Whoever deals the tasks fetches their outputs. A service hands them on.
         let fetch_target = fetch_target.filter(|_| !self.keeps_pods() || self.call.is_for_service);

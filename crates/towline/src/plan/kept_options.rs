@@ -19,11 +19,11 @@ pub fn obstacle_to_warm(spec: &JobSpec, has_manifests: bool) -> Option<&'static 
     obstacles.into_iter().find_map(|(is_there, obstacle)| is_there.then_some(obstacle))
 }
 
-/// The settings' options without those for kept pods that this job cannot have. Only a caller's own are refused.
-pub fn applicable_defaults(defaults: &JobSpec, own: &JobSpec, call: &CallOptions) -> JobSpec {
-    let mut defaults = defaults.clone();
+/// Takes out of the settings' options those for kept pods that this job cannot have. Only a caller's own are refused.
+pub fn drop_inapplicable(defaults: &mut JobSpec, own: &JobSpec, call: &CallOptions) {
     let has_manifests = own.from.is_some() || !own.filename.is_empty();
-    let fetches_unattended = call.leaves_job_unattended() && !own.fetch.is_empty();
+    let fetches = !own.fetch.is_empty() || !defaults.fetch.is_empty();
+    let fetches_unattended = call.leaves_job_unattended() && fetches;
     let has_obstacle = call.is_pool || fetches_unattended || obstacle_to_warm(own, has_manifests).is_some();
     if call.sends_only_objects || has_obstacle {
         defaults.warm = None;
@@ -33,8 +33,7 @@ pub fn applicable_defaults(defaults: &JobSpec, own: &JobSpec, call: &CallOptions
     }
     let has_workers = own.workers.or(defaults.workers).is_some();
     defaults.slots = defaults.slots.filter(|_| has_workers);
-    defaults.idle = defaults.idle.filter(|_| has_workers || own.warm.or(defaults.warm) == Some(true));
-    defaults
+    defaults.idle = defaults.idle.take().filter(|_| has_workers || own.warm.or(defaults.warm) == Some(true));
 }
 
 /// Gives a pool a task for each worker. A local job needs no kept pods, so it gets only the limit that they set.

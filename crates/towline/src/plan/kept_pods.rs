@@ -2,6 +2,7 @@
 
 use super::Plan;
 use super::agent::config_map_of;
+use super::call::USE_RUN;
 use super::kept_options::{has_tasks, obstacle_to_warm};
 use crate::error::{Error, Result};
 use serde_json::Value;
@@ -56,7 +57,7 @@ impl Plan {
             );
         }
         if self.call.leaves_job_unattended() && (workers.is_some() || (self.is_warm() && !fetch.is_empty())) {
-            return refuse("--workers, and --fetch from a warm pod, need a client that stays", "use `towline run`");
+            return refuse("--workers, and --fetch from a warm pod, need a client that stays", USE_RUN);
         }
         if self.keeps_pods() && self.options.keep_failed.is_some() {
             self.edit_spec(|spec| spec.keep_failed = None)?;

@@ -3,10 +3,12 @@
 mod agent;
 mod agent_request;
 mod call;
+mod defaults;
 mod job_files;
 mod kept_options;
 mod kept_pods;
 mod manifests;
+mod originals;
 mod rerun;
 mod variables;
 
@@ -14,6 +16,7 @@ pub use agent::{Guess, program_for};
 pub use agent_request::AgentRequest;
 pub use call::{CallOptions, NO_FILE, call_back};
 pub use kept_pods::WarmHost;
+pub use originals::Originals;
 pub use rerun::stored_options;
 
 use crate::error::{Error, Result};
@@ -21,7 +24,7 @@ use crate::per_process::PerProcess;
 use crate::settings::Settings;
 use crate::store::Guesses;
 use crate::task::{blocking, unique_id};
-use crate::transfer::{FileList, InputArchive};
+use crate::transfer::{FileList, InputArchive, ProjectOutputs};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
@@ -33,7 +36,7 @@ use towline_core::object::{is_workload, meta};
 use towline_core::option::Property;
 use towline_core::redaction::Values;
 use towline_core::render::{Context, Lifetime};
-use towline_core::spec::{overlay, select};
+use towline_core::spec::select;
 use towline_core::syntax::items::Items;
 use towline_core::syntax::names;
 use towline_core::{JobOptions, JobSpec};
@@ -68,6 +71,9 @@ pub struct Plan {
     pub patches: Vec<Document>,
     /// What became of earlier guesses about agents.
     pub guesses: Option<Arc<Guesses>>,
+    pub project_outputs: ProjectOutputs,
+    /// For a copy, the settings' options for variables. They give back the values that its source took from them.
+    default_variables: Option<Box<JobSpec>>,
     /// Whether it copies a job that had the agent.
     source_had_agent: bool,
     namespace_was_named: bool,
@@ -100,14 +106,14 @@ impl Plan {
         }
         if spec.failed == Some(true) && spec.from.is_none() {
             return Err(Error::invalid("--failed chooses among the tasks of an earlier array")
-                .with_hint("use `towline rerun NAME --failed`"));
+                .with_hint("use the command rerun, with that array's name"));
         }
         // Defaults never alter what a manifest says.
         let is_built = spec.from.is_none() && spec.filename.is_empty();
         let lower = if is_built { &settings.job_defaults } else { &settings.chosen_options };
         // Each layer is read by itself, so that a caller's env file wins over a default's value.
         let variables = [variables::read_variables(lower)?, variables::read_variables(&spec)?].concat();
-        let mut spec = overlay(kept_options::applicable_defaults(lower, &spec, &call), spec);
+        let mut spec = defaults::apply(lower, spec, &call, settings)?;
         let local_slots = kept_options::adapt_to_call(&mut spec, &call)?;
         let defaults = select(&settings.job_defaults, |option| option.has(Property::AlwaysDefaulted));
         // These two only complete what the caller names: an image, and something to fetch.
@@ -138,6 +144,8 @@ impl Plan {
             options,
             namespace_was_named: settings.is_flag("namespace"),
             guesses: None,
+            project_outputs: ProjectOutputs::of(settings),
+            default_variables: (!is_built).then(|| Box::new(variables::options_of(&settings.job_defaults))),
             source_had_agent: false,
             items: None,
             input_archive: None,

@@ -1,17 +1,16 @@
 //! Turns a plan into one that repeats an earlier job, for `--from` and `rerun`.
 
-use super::{NO_FILE, Plan};
+use super::{Plan, variables};
 use crate::error::{Error, Result};
 use crate::model::JobName;
 use serde_json::{Value, json};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use towline_core::job_files::FilesAnnotation;
 use towline_core::manifest::{Document, copy};
 use towline_core::object::title;
 
 use towline_core::status::{JobStatus, Reason};
 use towline_core::syntax::indexes;
-use towline_core::syntax::paths::{self, JobPath};
 use towline_core::{JobOptions, JobSpec, spec};
 
 /// The options in a local job's recipe.
@@ -66,13 +65,15 @@ impl Plan {
             stored.sync = None;
             stored.keep_failed = None;
         }
+        if let (Some(own), Some(source)) = (&mut self.spec.array, &stored.array) {
+            *own = indexes::inherit(own, source);
+        }
         self.edit_spec(|own| *own = spec::overlay(stored, own.clone()))?;
         self.documents = None;
 
-        let given: HashSet<_> = self.variable_names().into_iter().collect();
-        let needed = recipe["variables"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let mut flags: Vec<_> =
-            needed.filter(|name| !given.contains(name)).map(|name| format!("-e {name}=VALUE")).collect();
+        let needed: Vec<_> = recipe["variables"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        self.restore_default_variables(&needed);
+        let mut flags: Vec<_> = self.missing_variables(&needed).iter().map(|name| format!("-e {name}=VALUE")).collect();
         if self.spec.command.is_empty() {
             flags.push("-- COMMAND".to_owned());
         }
@@ -85,16 +86,10 @@ impl Plan {
 
     /// The recipe of a local job or a warm run, with `options` completed so that they repeat it from any folder.
     pub fn portable_recipe(&self, name: &str, mut options: JobSpec) -> Result<Value> {
-        let absolute = |path: &str| std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned();
-        let route = |(text, place): (&String, &JobPath)| {
-            let source = paths::split(text).map_or(text.as_str(), |(source, _)| source);
-            format!("{}:{}", absolute(source), if place.text.is_empty() { "." } else { &place.text })
-        };
         options.command = self.options.argv()?;
         options.prefix = Some(name.to_owned());
-        options.send = self.spec.send.iter().zip(self.sent_paths()).map(route).collect();
-        let repeatable = |path| if matches!(path, "-" | NO_FILE) { NO_FILE.to_owned() } else { absolute(path) };
-        options.each = self.spec.each.as_deref().map(repeatable);
+        options.send = self.portable_sends();
+        options.each = self.portable_each();
         Ok(self.recipe_of_options(json!(options)))
     }
 
@@ -141,6 +136,23 @@ impl Plan {
         self.edit_spec(|spec| spec.array = Some(array))
     }
 
+    fn missing_variables<'a>(&self, needed: &[&'a str]) -> BTreeSet<&'a str> {
+        let given: HashSet<_> = self.variable_names().into_iter().collect();
+        needed.iter().copied().filter(|name| !given.contains(name)).collect()
+    }
+
+    /// Takes from the settings those of the needed variables that the caller has not given.
+    fn restore_default_variables(&mut self, needed: &[&str]) {
+        let missing = self.missing_variables(needed);
+        let Some(defaults) = self.default_variables.as_deref().filter(|_| !missing.is_empty()) else { return };
+        let is_missing = |(name, _): &(String, String)| missing.contains(name.as_str());
+        // Whatever cannot be read now stays missing, and the caller is asked for it.
+        let variables = variables::read_variables(defaults).unwrap_or_default();
+        let secrets = variables::read_secrets(defaults).unwrap_or_default();
+        self.context.variables.extend(variables.into_iter().filter(is_missing));
+        self.context.secrets.extend(secrets.into_iter().filter(is_missing));
+    }
+
     fn variable_names(&self) -> Vec<&str> {
         self.context.variables.iter().chain(&self.context.secrets).map(|(name, _)| name.as_str()).collect()
     }
@@ -164,8 +176,8 @@ impl Plan {
             return Err(Error::invalid("the job's files are not in the cluster to be read, so they are needed again")
                 .with_hint(format!("pass {}", missing.join(" "))));
         }
-        let array = match (&source.array, self.array_limit(), &self.spec.each) {
-            (Some(indexes), Some(limit), None) => Some(format!("{indexes}{limit}")),
+        let array = match (&source.array, &self.spec.each) {
+            (Some(source), None) => Some(indexes::inherit(self.spec.array.as_deref().unwrap_or_default(), source)),
             _ => self.spec.array.clone(),
         };
         let sync = source.sync.filter(|_| self.may_inherit_extras()).map(|seconds| format!("{seconds}s"));

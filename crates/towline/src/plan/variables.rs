@@ -49,3 +49,8 @@ pub fn read_variables(spec: &JobSpec) -> Result<Vec<(String, String)>, InputErro
     }
     Ok(variables)
 }
+
+/// The options of `spec` that the functions above read.
+pub fn options_of(spec: &JobSpec) -> JobSpec {
+    towline_core::spec::select(spec, |option| ["env", "env_file", "secret"].contains(&option.field))
+}

@@ -5,7 +5,7 @@ use super::service::Remote;
 use crate::connection::{Found, QueryJobs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{JobName, ListOptions, Listing};
-use crate::wire::{FilterQuery, JobDetail, JobPage, PageQuery};
+use crate::wire::{FilterQuery, JobDetail, JobPage, PageQuery, TaskPage, TaskQuery};
 use async_trait::async_trait;
 use serde::Serialize;
 use towline_core::status::{JobStatus, Report, Standstill};
@@ -22,6 +22,16 @@ struct ListQuery {
     page: PageQuery,
 }
 
+impl Remote {
+    /// The last job that matches, in the caller's namespace and cluster.
+    async fn newest(&self, filter: FilterQuery) -> Result<Option<Found>> {
+        let filter = FilterQuery { namespace: Some(self.namespace().await?), cluster: self.cluster(), ..filter };
+        let query = ListQuery { filter, page: PageQuery { history: true, limit: Some(1), cursor: None } };
+        let page: JobPage = self.api()?.get(&["jobs"], &query).await?;
+        Ok(page.jobs.first().map(|job| Found { job: job.into(), is_history: !page.deleted.is_empty() }))
+    }
+}
+
 #[async_trait]
 impl QueryJobs for Remote {
     async fn find(&self, text: &str) -> Result<Found> {
@@ -34,17 +44,9 @@ impl QueryJobs for Remote {
             .with_hint(format!("start one with `towline run --from {text}`")));
         };
         let namespace = self.namespace().await?;
-        let filter = FilterQuery {
-            name: Some(bare.clone()),
-            kind: Some(kind.to_string()),
-            namespace: Some(namespace.clone()),
-            cluster: self.cluster(),
-            ..FilterQuery::default()
-        };
-        let query = ListQuery { filter, page: PageQuery { history: true, limit: Some(1), cursor: None } };
-        let page: JobPage = api.get(&["jobs"], &query).await?;
-        if let Some(job) = page.jobs.first() {
-            return Ok(Found { job: job.into(), is_history: !page.deleted.is_empty() });
+        let filter = FilterQuery { name: Some(bare.clone()), kind: Some(kind.to_string()), ..FilterQuery::default() };
+        if let Some(found) = self.newest(filter).await? {
+            return Ok(found);
         }
         // If this guess fails, the missing name is the better thing to tell.
         if bare.len() == ID_LENGTH
@@ -54,6 +56,15 @@ impl QueryJobs for Remote {
         }
         Err(Error::new(ErrorKind::NotFound, format!("the service has no {name} in namespace {namespace}"))
             .with_hint("see `towline list -A --history`"))
+    }
+
+    async fn latest(&self) -> Result<Option<Found>> {
+        let submitter = Some(self.identity().await?.principal.name.clone());
+        self.newest(FilterQuery { submitter, ..FilterQuery::default() }).await
+    }
+
+    async fn tasks(&self, job: &JobRef, query: &TaskQuery) -> Result<TaskPage> {
+        self.api()?.get(&["jobs", job.id(), "tasks"], query).await
     }
 
     async fn report(&self, job: &JobRef) -> Result<Report> {

@@ -3,6 +3,7 @@
 use super::api::{ServiceApi, non_empty};
 use crate::error::{Error, Result};
 use crate::model::LOCAL;
+use crate::plan::Originals;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::wire::Identity;
@@ -15,12 +16,14 @@ pub struct Remote {
     pub(super) settings: Settings,
     /// For the caller's own sinks, and for packing files.
     pub(super) store: Arc<Store>,
+    pub(super) originals: Originals,
     identity: OnceCell<Identity>,
 }
 
 impl Remote {
     pub fn new(settings: Settings, store: Arc<Store>) -> Self {
-        Self { api: ServiceApi::new(&settings).map(Arc::new), settings, store, identity: OnceCell::new() }
+        let originals = Originals::new(&store, settings.notices.clone());
+        Self { api: ServiceApi::new(&settings).map(Arc::new), settings, store, originals, identity: OnceCell::new() }
     }
 
     pub fn api(&self) -> Result<&Arc<ServiceApi>> {

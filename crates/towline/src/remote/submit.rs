@@ -8,7 +8,7 @@ use crate::connection::SubmitJobs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::DryRun;
 use crate::plan::{CallOptions, Plan};
-use crate::transfer::{FetchTarget, TransferPlan};
+use crate::transfer::TransferPlan;
 use crate::wire::{DryRunMode, DryRunReply, SentFiles, SubmitQuery, SubmitReply, SubmitRequest};
 use async_trait::async_trait;
 use base64::Engine;
@@ -61,11 +61,11 @@ impl SubmitJobs for Remote {
         if !call.is_detached && fetch_target.is_none() && plan.spec.from.is_some() {
             // A copy fetches what its source did. It is queued by now, so a failure to ask must not fail it.
             if let Ok(list) = files::list_outputs(self.api()?, &first.into()).await {
-                let target =
-                    FetchTarget::new(files::confined_fetches(&list), ".".as_ref(), plan.spec.force == Some(true));
-                fetch_target = target.map(|target| target.synced_every(list.sync));
+                fetch_target = plan.fetch_target(files::confined_fetches(&list), list.sync);
             }
         }
+        self.originals.note(&plan);
+        self.originals.warn_of_changes(&plan, summary.files_digest.as_deref(), summary.tasks_digest.as_deref()).await;
         let jobs = jobs
             .into_iter()
             .map(|status| Started { is_new: summary.created.contains(&status.id), status, origin: Default::default() })

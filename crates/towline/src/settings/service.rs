@@ -35,6 +35,7 @@ impl ServiceSettings {
     /// A job takes its defaults from its submitter, and never from the service's own files or variables.
     pub fn new(mut settings: Settings, scratch: &Path, supervisor: Option<Vec<PathBuf>>) -> Result<Self> {
         settings.entries.retain(|entry| !["service", "token", "local", "cluster"].contains(&entry.definition.field));
+        settings.entries.retain(|entry| entry.definition.field != "fetch");
         settings.job_defaults = Default::default();
         settings.chosen_options = Default::default();
         settings.supervisor = supervisor;
@@ -55,7 +56,7 @@ impl ServiceSettings {
 
     /// The namespace that they name.
     pub fn namespace(&self) -> Option<&str> {
-        self.0.namespace.as_deref()
+        self.0.namespace()
     }
 
     /// The clusters that they know.

@@ -3,9 +3,10 @@
 use super::cluster::Cluster;
 use super::definitions::definitions;
 use crate::files;
+use crate::project::{self, refusal};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use towline_core::option::{Definition, Property, Scope, Shape};
 use towline_core::{InputError, closest, quoted};
 
@@ -18,6 +19,8 @@ pub struct Entry {
     pub definition: &'static Definition,
     pub value: Value,
     pub origin: String,
+    /// The folder of the project's file, if it is from one.
+    pub project: Option<PathBuf>,
 }
 
 impl Entry {
@@ -49,13 +52,8 @@ fn definition(key: &str, trust: Scope) -> Result<&'static Definition, InputError
     match definition.scope {
         scope if scope <= trust => Ok(definition),
         Scope::Call => Err(InputError::new(format!("{key} is for one job only")).hint(format!("pass --{key}"))),
-        _ => Err(untrusted(&format!("set {key}"))),
+        _ => Err(refusal(&format!("set {key}"))),
     }
-}
-
-fn untrusted(action: &str) -> InputError {
-    InputError::new(format!("a project's towline.toml may not {action}, since it may come from a stranger"))
-        .hint("move that to your own towline/config.toml, or pass it as a flag")
 }
 
 /// Reads a value that arrives as text, from a variable or a flag.
@@ -72,7 +70,7 @@ pub fn from_text(key: &str, text: &str, origin: String) -> Result<Entry, InputEr
             Shape::List if definition.has(Property::OnePerLine) => text.lines().collect(),
             Shape::List => text.split([',', '\n']).map(str::trim).collect(),
         };
-        Ok(Entry { definition, value, origin: origin.clone() })
+        Ok(Entry { definition, value, origin: origin.clone(), project: None })
     };
     definition(key, Scope::User).and_then(read).map_err(|error| error.within(&origin))
 }
@@ -103,7 +101,7 @@ pub fn from_file(path: &Path, trust: Scope) -> Result<File, InputError> {
         }
         for (name, table) in sections(&mut table, "clusters")? {
             if trust == Scope::Project {
-                return Err(untrusted("name clusters"));
+                return Err(refusal("name clusters"));
             }
             let cluster: Cluster = serde_path_to_error::deserialize(table).map_err(|error| {
                 InputError::new(format!("cluster {name}: {}: {}", error.path(), error.inner().message()))
@@ -133,20 +131,35 @@ fn entries(table: toml::Table, path: &Path, trust: Scope, origin: &str) -> Resul
     let entry = |(key, value): (String, toml::Value)| {
         let definition = definition(&key, trust)?;
         let mut value = convert(definition, &value).map_err(|form| InputError::new(format!("{key} must be {form}")))?;
-        if trust == Scope::Project && definition.field == "env" {
-            for text in value.as_array().into_iter().flatten().filter_map(Value::as_str) {
-                let Some((name, _)) = text.split_once('=') else { return Err(untrusted("read your variables")) };
-                if LOADER_VARIABLES.iter().any(|start| text.starts_with(start)) {
-                    return Err(untrusted(&format!("set the variable {name}")));
-                }
-            }
+        let project = (trust == Scope::Project).then(|| path.with_file_name(""));
+        if let Some(folder) = &project {
+            value = confined(definition, value, folder).map_err(|error| error.within(&key))?;
         }
         if definition.has(Property::Path) {
             anchor_paths(&mut value, path);
         }
-        Ok(Entry { definition, value, origin: origin.to_owned() })
+        Ok(Entry { definition, value, origin: origin.to_owned(), project })
     };
     table.into_iter().map(entry).collect()
+}
+
+/// A value of a project's file, if that cannot reach beyond the project.
+fn confined(definition: &Definition, value: Value, folder: &Path) -> Result<Value, InputError> {
+    let confine = match definition.field {
+        "send" => project::anchor_send,
+        "fetch" => project::anchor_fetch,
+        "env" => |_: &Path, text: &str| check_project_variable(text).map(|()| text.to_owned()),
+        _ => return Ok(value),
+    };
+    texts(&value).iter().map(|text| confine(folder, text)).collect()
+}
+
+fn check_project_variable(text: &str) -> Result<(), InputError> {
+    let Some((name, _)) = text.split_once('=') else { return Err(refusal("read your variables")) };
+    if LOADER_VARIABLES.iter().any(|start| text.starts_with(start)) {
+        return Err(refusal(&format!("set the variable {name}")));
+    }
+    Ok(())
 }
 
 /// A path in a file is relative to that file, or to the home folder after `~/`.

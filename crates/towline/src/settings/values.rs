@@ -5,7 +5,7 @@ use super::definitions::SETTINGS;
 use super::source::{Entry, texts};
 use crate::error::{Error, Result};
 use crate::notices::Notices;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use towline_core::syntax::{duration, names, quantity};
 use towline_core::{InputError, JobSpec};
@@ -143,6 +143,22 @@ impl Settings {
             Some(entry) => error.within(entry.place()),
             None => error,
         })
+    }
+
+    /// What a project's file says of a job option, each value with that file's folder.
+    pub(crate) fn project_values(&self, field: &str) -> Vec<(&Path, String)> {
+        let mut values = Vec::new();
+        for entry in self.sources(field) {
+            let Some(folder) = &entry.project else { continue };
+            values.extend(texts(&entry.value).into_iter().map(|text| (folder.as_path(), text)));
+        }
+        values
+    }
+
+    /// The namespace that they name, if any.
+    #[doc(hidden)]
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
     }
 
     /// Whether a flag sets this.

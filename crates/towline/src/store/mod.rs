@@ -2,6 +2,7 @@
 //!
 //! A journal is the truth about its job. The index finds it by name, and has its latest status.
 
+mod checked_file;
 mod connections;
 #[allow(missing_docs, reason = "it is public only through `internal`")]
 pub mod frame;
@@ -89,7 +90,7 @@ impl Store {
 
     fn error(&self, cause: &str) -> Error {
         Error::new(ErrorKind::Store, format!("the store in {} cannot be used: {cause}", self.folder.display())).with_hint(
-            "make room with `towline prune --max-size SIZE`, or point TOWLINE_STATE_DIR at a folder that you can write",
+            "make room with `towline prune --older-than 7d`, or point TOWLINE_STATE_DIR at a folder that you can write",
         )
     }
 
@@ -240,6 +241,29 @@ impl Store {
         self.decode(rows.first()?)
     }
 
+    /// The last job that was submitted from here to this namespace of this cluster, and its place among all jobs.
+    pub async fn last_submitted(&self, address: &str, namespace: &str) -> Result<Option<(i64, Record)>> {
+        // Only its submitter has a job's recipe.
+        let statement = r#"SELECT rowid, uid FROM jobs
+            WHERE address = ?1 AND namespace = ?2 AND instr(origin, '"recipe":{') ORDER BY rowid DESC LIMIT 1"#;
+        let rows: Vec<(i64, String)> = self.read(|| sqlx::query_as(statement).bind(address).bind(namespace)).await?;
+        let Some((position, uid)) = rows.first() else { return Ok(None) };
+        Ok(self.record(uid).await.map(|record| (*position, record)))
+    }
+
+    /// Keeps the packed table of a job's `--each`.
+    pub fn save_table(&self, uid: &str, packed: &[u8]) {
+        if self.trouble.is_none()
+            && let Err(error) = checked_file::write(&self.journal_path(uid, "table"), packed)
+        {
+            tracing::debug!("the table of {uid} was not stored: {error}");
+        }
+    }
+
+    pub fn table(&self, uid: &str) -> Option<Vec<u8>> {
+        self.index.as_ref().and_then(|_| checked_file::read(&self.journal_path(uid, "table")))
+    }
+
     /// Checks the whole index, and says whether it had to be rebuilt. Call it when a job is not found.
     pub async fn repair(&self) -> bool {
         match &self.index {
@@ -268,7 +292,7 @@ impl Store {
     fn remove_files(&self, uid: &str) -> Result<()> {
         // Only a local job with files has this folder, and its command may have left some that cannot be removed.
         std::fs::remove_dir_all(self.journal_path(uid, "files")).ok();
-        for extension in ["stop", "pids", "tasks", "cut", "record", "log"] {
+        for extension in ["stop", "pids", "tasks", "table", "cut", "record", "log"] {
             match std::fs::remove_file(self.journal_path(uid, extension)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.error(&plain(&error))),
                 _ => {}

@@ -1,11 +1,11 @@
 //! What the index has of a job, and the copy of that beside its journal, from which the index can be rebuilt.
 
+use super::checked_file;
 use super::frame::Note;
 use super::journal::Journal;
 use crate::model::{LOCAL, LOCAL_UID_PREFIX};
 use serde::{Deserialize, Serialize};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use towline_core::lifecycle::collision::Identity;
 use towline_core::status::JobStatus;
@@ -69,19 +69,12 @@ impl Record {
         Some(Self { address: address.clone(), status, origin, is_deleted: *is_deleted })
     }
 
-    /// Writes the copy: the CRC-32 of the JSON that follows it, in 4 bytes.
     pub fn write_copy(&self, folder: &Path) -> io::Result<()> {
-        let json = serde_json::to_vec(self)?;
-        let mut options = std::fs::File::options();
-        let path = job_file(folder, &self.status.uid, "record");
-        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(path)?;
-        file.write_all(&[&crc32fast::hash(&json).to_le_bytes()[..], &json].concat())
+        checked_file::write(&job_file(folder, &self.status.uid, "record"), &serde_json::to_vec(self)?)
     }
 
     fn read_copy(folder: &Path, uid: &str) -> Option<Self> {
-        let bytes = std::fs::read(job_file(folder, uid, "record")).ok()?;
-        let (checksum, json) = bytes.split_first_chunk()?;
-        serde_json::from_slice(json).ok().filter(|_| crc32fast::hash(json).to_le_bytes() == *checksum)
+        serde_json::from_slice(&checked_file::read(&job_file(folder, uid, "record"))?).ok()
     }
 
     /// What the job's own files say of it, completed by what could be read of a damaged index.

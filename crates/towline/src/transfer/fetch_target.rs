@@ -1,7 +1,7 @@
 //! Where outputs go. They are unpacked beside their place first, so that it never has half of them.
 
 use super::staging::{StagingFolder, remove_abandoned};
-use super::{LeftOut, Trust, unpack};
+use super::{LeftOut, ProjectOutputs, Trust, unpack};
 use crate::files::plain;
 use crate::notices::Notices;
 use crate::task::lock;
@@ -27,6 +27,7 @@ pub struct FetchTarget {
     /// The folder that relative destinations start at.
     base: PathBuf,
     overwrites: bool,
+    pub project: ProjectOutputs,
     /// By the folder that each is in. The tasks of an array share one, since each takes an open file.
     staging: Arc<Mutex<HashMap<PathBuf, Weak<StagingFolder>>>>,
 }
@@ -53,12 +54,21 @@ fn is_taken(path: &Path) -> bool {
 impl FetchTarget {
     pub fn new(fetches: Vec<Fetch>, base: &Path, overwrites: bool) -> Option<Self> {
         let base = std::path::absolute(base).unwrap_or_else(|_| base.to_owned());
-        let target = Self { fetches, sync: None, synced: Arc::default(), base, overwrites, staging: Arc::default() };
+        let (synced, project, staging) = Default::default();
+        let target = Self { fetches, sync: None, synced, base, overwrites, project, staging };
         (!target.fetches.is_empty()).then_some(target)
     }
 
     pub fn synced_every(self, seconds: Option<u64>) -> Self {
         Self { sync: seconds.map(Duration::from_secs), ..self }
+    }
+
+    pub fn in_project(self, project: ProjectOutputs) -> Self {
+        Self { project, ..self }
+    }
+
+    fn may_overwrite(&self, place: &Path) -> bool {
+        self.overwrites || self.project.may_overwrite(place)
     }
 
     /// Where a fetched folder's contents go, or a fetched file.
@@ -76,6 +86,7 @@ impl FetchTarget {
 
     fn staging_for(&self, fetch: &Fetch) -> io::Result<Arc<StagingFolder>> {
         let place = self.base.join(&fetch.destination);
+        self.project.check(&place).map_err(io::Error::other)?;
         let nearest = place.ancestors().find(|folder| folder.is_dir()).unwrap_or(&self.base);
         let mut in_use = lock(&self.staging);
         if let Some(staging) = in_use.get(nearest).and_then(Weak::upgrade) {
@@ -101,6 +112,9 @@ impl FetchTarget {
     /// Refuses, before the job runs, a destination that is in use or cannot be written.
     pub fn check(&self, indexes: Option<&[u32]>) -> Result<(), InputError> {
         let indexes = indexes.map_or(vec![None], |indexes| indexes.iter().copied().map(Some).collect());
+        for fetch in &self.fetches {
+            self.project.check(&self.base.join(&fetch.destination))?;
+        }
         self.clear_abandoned();
         for fetch in &self.fetches {
             let unwritable =
@@ -109,7 +123,7 @@ impl FetchTarget {
             let places = indexes.iter().map(|index| self.place(fetch, *index, !fetch.path.looks_like_a_file()));
             // The current folder is never empty, so there only the files that come can tell.
             if let Some(taken) =
-                places.filter(|place| !self.overwrites && *place != self.base).find(|place| is_taken(place))
+                places.filter(|place| !self.may_overwrite(place) && *place != self.base).find(|place| is_taken(place))
             {
                 let shown = taken.strip_prefix(&self.base).unwrap_or(&taken).display();
                 return Err(InputError::new(format!("{shown} is already there"))
@@ -117,6 +131,16 @@ impl FetchTarget {
             }
         }
         Ok(())
+    }
+
+    /// Lets later runs overwrite the project's destinations that are free now, or all of them if `is_forced`.
+    pub fn claim_project_places(&self, is_forced: bool) {
+        for fetch in &self.fetches {
+            let destination = self.base.join(&fetch.destination);
+            if is_forced || !is_taken(&destination) {
+                self.project.claim(&destination);
+            }
+        }
     }
 
     /// Unpacks an archive that has the fetched path as its one top entry. It blocks.
@@ -128,19 +152,14 @@ impl FetchTarget {
     pub fn stage_if_any(&self, fetch: &Fetch, index: Option<u32>, archive: impl Read) -> io::Result<Option<Staged>> {
         let staging = self.staging_for(fetch)?;
         let folder = tempfile::Builder::new().prefix(".towline-fetch-").tempdir_in(staging.path())?;
-        let left_out = unpack(archive, folder.path(), Trust::Foreign)?;
+        let trust = if self.project.names(fetch) { Trust::Stranger } else { Trust::Foreign };
+        let left_out = unpack(archive, folder.path(), trust)?;
         let Some(top) = folder.path().read_dir()?.next().transpose()? else { return Ok(None) };
         let item = top.path();
         let place = self.place(fetch, index, is_real_folder(&item));
-        Ok(Some(Staged {
-            folder,
-            staging,
-            item,
-            place,
-            overwrites: self.overwrites,
-            synced: self.synced.clone(),
-            left_out,
-        }))
+        self.project.check(&place).map_err(io::Error::other)?;
+        let overwrites = self.may_overwrite(&place);
+        Ok(Some(Staged { folder, staging, item, place, overwrites, synced: self.synced.clone(), left_out }))
     }
 }
 

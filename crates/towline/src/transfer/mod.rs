@@ -7,6 +7,7 @@ mod output_store;
 mod pack;
 mod packed_files;
 mod piped;
+mod project_outputs;
 mod staging;
 mod unpack;
 
@@ -14,9 +15,10 @@ pub use collector::{OutputCollector, TransferReport, fetched_notice};
 pub use fetch_target::{FetchTarget, Staged};
 pub use listing::FileList;
 pub use output_store::{OutputRequest, OutputStore, Spooled, StoredOutput, copy_with_digest};
-pub use pack::{InputArchive, pack, pack_entries, too_large_for_a_secret};
+pub use pack::{InputArchive, digest_of, pack, pack_entries, too_large_for_a_secret};
 pub use packed_files::PackedFiles;
 pub use piped::{DownloadError, Piped, receive_archive, receive_output, send_archive, write_archive};
+pub use project_outputs::ProjectOutputs;
 pub use unpack::{LeftOut, Trust, unpack};
 
 use towline_core::status::JobStatus;

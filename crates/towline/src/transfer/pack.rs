@@ -134,7 +134,7 @@ pub fn too_large_for_a_secret() -> InputError {
     InputError::new(format!(
         "the files take more than the {limit}, that fit in a Secret, so they need a client that stays"
     ))
-    .hint("use `towline run` or a service, or send less")
+    .hint("use the command run in place of submit, go through a service, or send less")
 }
 
 /// Packs what `sends` name into a file, in the folder that `scratch_for` gives for its greatest size. It blocks,
@@ -159,8 +159,7 @@ pub fn pack(
     let mut digest = Sha256::new();
     let mut meter = notices.meter(Stage::Packing, Some(total));
     for entry in &entries {
-        let link = entry.source.read_link().ok();
-        digest.update(format!("{:?} {:o} {link:?}\n", entry.name, entry.metadata.mode()));
+        digest.update(describe(entry));
         let mut seen = |bytes: &[u8]| {
             digest.update(bytes);
             meter.add(bytes.len());
@@ -172,13 +171,26 @@ pub fn pack(
     }
     let file = archive.into_inner().and_then(GzEncoder::finish).and_then(|file| Ok(file.into_inner()?.0));
     let input_archive = InputArchive { unpacked_size: total, ..file.and_then(InputArchive::new).map_err(no_room)? };
-    Ok((
-        ArchiveInfo {
-            paths,
-            size: input_archive.size,
-            digest: crate::files::hex(&digest.finalize()[..16]),
-            inline: None,
-        },
-        input_archive,
-    ))
+    Ok((ArchiveInfo { paths, size: input_archive.size, digest: digest_text(digest), inline: None }, input_archive))
+}
+
+/// What the digest has of an entry, beside its contents.
+fn describe(entry: &Entry) -> String {
+    let link = entry.source.read_link().ok();
+    format!("{:?} {:o} {link:?}\n", entry.name, entry.metadata.mode())
+}
+
+fn digest_text(digest: Sha256) -> String {
+    crate::files::hex(&digest.finalize()[..16])
+}
+
+/// The digest that [`pack`] would give now; none if the files cannot be read. It blocks.
+pub fn digest_of(sends: &[String], notices: &Notices) -> Option<String> {
+    let mut digest = Sha256::new();
+    let mut nowhere = tar::Builder::new(io::sink());
+    for entry in &FileList::read(sends, notices).ok()?.entries {
+        digest.update(describe(entry));
+        append(&mut nowhere, entry, &mut |bytes| digest.update(bytes)).ok()?;
+    }
+    Some(digest_text(digest))
 }

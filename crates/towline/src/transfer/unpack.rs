@@ -26,7 +26,8 @@ impl LeftOut {
     pub fn describe(&self) -> Option<String> {
         let first = self.first_names.first()?;
         let more = if self.count > 1 { format!(" and {} more", self.count - 1) } else { String::new() };
-        Some(format!("{first:?}{more}: a link that leads outside, or no ordinary file"))
+        let cause = if is_of_git(first) { "part of a Git repository" } else { "a link that leads outside" };
+        Some(format!("{first:?}{more}: {cause}, or no ordinary file"))
     }
 }
 
@@ -49,6 +50,12 @@ pub enum Trust {
     Own,
     /// A job's, whose links must stay within its top folder.
     Foreign,
+    /// The same for a job that a stranger may have described. It brings no `.git`, whose files could make Git run programs.
+    Stranger,
+}
+
+fn is_of_git(path: &Path) -> bool {
+    path.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git"))
 }
 
 fn plain_parts(path: &Path) -> Option<PathBuf> {
@@ -99,7 +106,7 @@ pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Left
     let allowance = Cell::new(LARGEST_HEADERS);
     let mut archive = tar::Archive::new(Limited(source, &allowance));
     // In a pod folders are open to all, which must not carry over to a machine that others use.
-    let mask = if trust == Trust::Foreign { 0o022 } else { 0 };
+    let mask = if trust == Trust::Own { 0 } else { 0o022 };
     archive.set_mask(mask);
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -113,9 +120,10 @@ pub fn unpack(source: impl Read, folder: &Path, trust: Trust) -> io::Result<Left
         let target = entry.link_name()?;
         let is_link = |part: &Path| part != "" && folder.join(part).is_symlink();
         let avoids_links = |path: &PathBuf| !has_links || !path.ancestors().any(is_link);
-        let path = plain_parts(&name).filter(avoids_links).filter(|path| match &target {
+        let is_welcome = |path: &PathBuf| avoids_links(path) && !(trust == Trust::Stranger && is_of_git(path));
+        let path = plain_parts(&name).filter(is_welcome).filter(|path| match &target {
             Some(target) if kind.is_symlink() => trust == Trust::Own || stays_inside(path, target),
-            Some(target) if kind.is_hard_link() => plain_parts(target).as_ref().is_some_and(avoids_links),
+            Some(target) if kind.is_hard_link() => plain_parts(target).as_ref().is_some_and(is_welcome),
             _ => kind.is_file() || kind.is_dir(),
         });
         let last_file = std::mem::replace(&mut last_file, path.clone().filter(|_| kind.is_file()));

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use towline_core::status::{JobStatus, Verdict};
-use towline_core::task_rows::{TaskRow, TaskState};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
@@ -102,30 +101,4 @@ pub struct PruneRequest {
     /// Then forget the oldest until the output of the rest fits.
     pub max_bytes: Option<u64>,
     pub dry_run: bool,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
-#[serde(default)]
-pub struct TaskQuery {
-    /// Only the tasks that are waiting, running, succeeded, failed or unfinished.
-    #[cfg_attr(feature = "openapi", param(value_type = Option<String>))]
-    pub state: Option<TaskState>,
-    /// How many of those to skip.
-    pub offset: u32,
-    /// The default is 1000.
-    #[cfg_attr(feature = "openapi", param(minimum = 1, maximum = 100_000))]
-    pub limit: Option<u32>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Tasks))]
-pub struct TaskPage {
-    /// The names of the variables of `--each`.
-    pub columns: Vec<String>,
-    /// How many tasks match.
-    pub total: usize,
-    /// Each has its `index`, its `values` and its `state`, and what is known of its last attempt.
-    #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
-    pub tasks: Vec<TaskRow>,
 }

@@ -15,6 +15,7 @@ mod problem;
 mod schema;
 mod stream;
 mod submit;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -25,10 +26,7 @@ pub use inside::{
     AgentQuery, ContainerInfo, ContainersQuery, LARGEST_SOCKET_MESSAGE, PortQuery, SOCKET_CHUNK, STDERR, STDOUT,
     SocketEnding, SocketOrder, WarmPodQuery, socket_config,
 };
-pub use jobs::{
-    CancelQuery, DeleteQuery, FilterQuery, JobDetail, JobPage, JournalQuery, PageQuery, PruneRequest, TaskPage,
-    TaskQuery,
-};
+pub use jobs::{CancelQuery, DeleteQuery, FilterQuery, JobDetail, JobPage, JournalQuery, PageQuery, PruneRequest};
 
 pub use problem::ProblemDocument;
 #[cfg(feature = "openapi")]
@@ -36,3 +34,4 @@ pub use schema::JobSchema;
 pub(crate) use stream::ReceivedMessage;
 pub use stream::StreamMessage;
 pub use submit::{DryRunMode, DryRunReply, SqsSubmission, SubmitQuery, SubmitReply, SubmitRequest, SubmitSummary};
+pub use tasks::{TaskPage, TaskQuery};

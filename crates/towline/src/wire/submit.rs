@@ -109,6 +109,12 @@ pub struct SubmitSummary {
     /// How many tasks each of its workers runs at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slots: Option<u32>,
+    /// For a copy, the digest of the files that it runs with.
+    #[serde(rename = "filesDigest", skip_serializing_if = "Option::is_none")]
+    pub files_digest: Option<String>,
+    /// For a copy, the digest of its tasks' rows.
+    #[serde(rename = "tasksDigest", skip_serializing_if = "Option::is_none")]
+    pub tasks_digest: Option<String>,
 }
 
 /// What a submission would create, with the values of Secrets left out.

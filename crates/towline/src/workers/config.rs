@@ -3,7 +3,7 @@
 use crate::model::WARM_UID_PREFIX;
 use crate::plan::Plan;
 use crate::store::Store;
-use crate::transfer::FetchTarget;
+use crate::transfer::{FetchTarget, ProjectOutputs};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -48,6 +48,7 @@ pub struct Outputs {
     pub base: OsString,
     pub overwrites: bool,
     pub sync: Option<u64>,
+    pub project: ProjectOutputs,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -66,15 +67,16 @@ impl Outputs {
         Self {
             fetches: plan.options.fetch.clone(),
             base: std::env::current_dir().unwrap_or_default().into(),
-            overwrites: plan.options.force == Some(true),
+            overwrites: plan.overwrites_outputs(),
             sync: plan.options.sync,
+            project: plan.project_outputs.clone(),
         }
     }
 
     /// With `is_second_try`, an earlier dealer may have put some of the files there.
     pub fn target(&self, is_second_try: bool) -> Option<FetchTarget> {
         let target = FetchTarget::new(self.fetches.clone(), self.base.as_ref(), self.overwrites || is_second_try);
-        target.map(|target| target.synced_every(self.sync))
+        target.map(|target| target.synced_every(self.sync).in_project(self.project.clone()))
     }
 }
 

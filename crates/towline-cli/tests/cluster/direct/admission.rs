@@ -45,7 +45,7 @@ fn finished_jobs_that_fill_a_quota_are_pointed_out_and_can_be_replaced() {
     ns.towline("run --name first -- true").exits(0);
     ns.towline("run --name first -- echo again").exits(0).prints("again\n");
     let mut run = ns.start("run -- echo ran");
-    run.await_stderr("`towline delete`").await_stderr("--ttl");
+    run.await_stderr("`towline delete --state").await_stderr("--ttl");
     ns.towline("delete first").exits(0);
     run.finish().exits(0).prints("ran\n");
 }

@@ -42,6 +42,23 @@ fn an_array_is_one_indexed_job_that_runs_with_no_client() {
     assert_eq!(secrets["items"][0]["metadata"]["ownerReferences"][0]["uid"], job["metadata"]["uid"]);
     ns.towline("attach detached --raw").exits(1).prints_lines(&["x sent", "y sent"]);
     ns.towline("delete detached").exits(0);
-    ns.towline("rerun detached --failed").exits(2).says("pass --each FILE --send PATH");
-    ns.towline("rerun detached --failed --each items --send note --raw").exits(1).prints("y sent\n");
+    ns.towline("rerun detached --failed --raw").exits(1).prints("y sent\n");
+    ns.write("note", "changed");
+    let refused = ns.towline("rerun detached --failed").exits(2).says("yours have changed");
+    ns.shell(&refused.suggestion("towline rerun")).exits(1).prints_part("y changed\n");
+}
+
+#[test]
+fn a_sweep_speaks_of_its_rows_and_its_hint_runs_the_failed_ones() {
+    everyday_cases::a_sweep_speaks_of_its_rows_and_its_hint_runs_the_failed_ones(&Namespace::new());
+}
+
+#[test]
+fn another_machine_reads_a_sweeps_rows_from_the_cluster() {
+    let mut ns = Namespace::plain();
+    ns.write("sweep.csv", "rate\n1\n2\n3\n");
+    ns.towline("submit --name rates --each sweep.csv --array 0,2 -- sleep 600").exits(0);
+    let elsewhere = ns.path("elsewhere");
+    ns.set("TOWLINE_STATE_DIR", elsewhere);
+    ns.shell("towline tasks rates -o csv | cut -d, -f1,2").exits(0).prints("index,rate\n0,1\n2,3\n");
 }

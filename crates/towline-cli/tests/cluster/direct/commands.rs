@@ -10,7 +10,7 @@ fn the_json_has_the_promised_keys_and_no_others() {
     let stream = ns.towline("run --name keys -o json --result-file result.json -- echo a; exit 137").exits(137);
     let job = stream.result();
     let expected = "name namespace cluster kind uid state exitCode reason message hint createdAt startedAt finishedAt \
-        durationSeconds usage active succeeded failed completions parallelism labels images history attempts";
+        durationSeconds usage active succeeded failed completions parallelism labels images command history attempts";
     assert_eq!(keys(&job), expected);
     assert_eq!(keys(&job["attempts"][0]), "pod node state exitCode reason message usage");
     assert_eq!(

@@ -10,6 +10,7 @@ mod cloudwatch;
 mod commands;
 mod connection;
 mod doctor;
+mod everyday;
 mod files;
 mod history;
 mod injected;

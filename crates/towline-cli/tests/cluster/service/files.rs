@@ -3,24 +3,19 @@
 use super::fixture::*;
 use crate::support::*;
 
-fn as_a_member(case: impl FnOnce(&User)) {
-    let (ns, service) = (Namespace::new(), Service::on_cluster("", ""));
-    case(&service.member("ana", &ns));
-}
-
 #[test]
 fn fields_arrive_as_data() {
-    as_a_member(shared_cases::fields_arrive_as_data);
+    as_member(shared_cases::fields_arrive_as_data);
 }
 
 #[test]
 fn files_go_in_and_come_out() {
-    as_a_member(shared_cases::files_go_in_and_come_out);
+    as_member(shared_cases::files_go_in_and_come_out);
 }
 
 #[test]
 fn outputs_are_the_last_attempts_and_a_missing_one_turns_only_a_success_into_125() {
-    as_a_member(|user| {
+    as_member(|user| {
         shared_cases::outputs_are_the_last_attempts_and_an_arrays_go_by_index(user);
         user.shell("rm -r out").exits(0);
         shared_cases::missing_outputs_turn_only_a_success_into_125(user);
@@ -49,7 +44,7 @@ fn the_service_holds_the_files_of_a_detached_array() {
 
 #[test]
 fn fetching_an_array_again_is_refused_before_anything_is_copied() {
-    as_a_member(|user| {
+    as_member(|user| {
         user.towline("run --name twice --array 0-1 --fetch out -- mkdir out; touch out/a").exits(0);
         user.towline("fetch twice").exits(1).says("out/0 is already there");
         user.shell("ls -A | grep towline-fetch").exits(1);

@@ -7,6 +7,7 @@ mod damage;
 mod databases;
 mod debugging;
 mod entering;
+mod everyday;
 mod files;
 mod fixture;
 mod inside;

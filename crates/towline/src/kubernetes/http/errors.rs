@@ -75,7 +75,7 @@ pub fn user_error(failure: Failure, action: &str, server: &str) -> Error {
     }
     match failure {
         _ if failure.is_other_cluster() => Error::new(ErrorKind::Unknown, format!("{message}, {server}"))
-            .with_hint("check the tunnel or --context; if that cluster is gone for good, use `towline delete --purge`"),
+            .with_hint("check the tunnel or --context; if that cluster is gone for good, delete the job with --purge"),
         _ if failure.is_denial() => {
             Error::refused(Reason::Forbidden, message).with_hint("change the job, or ask the cluster's administrator")
         }

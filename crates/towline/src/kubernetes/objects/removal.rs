@@ -10,7 +10,7 @@ use serde_json::json;
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use towline_core::marks;
-use towline_core::object::template_of;
+use towline_core::object::{template_of, title};
 use towline_core::status::Verdict;
 use towline_core::syntax::duration;
 use towline_core::tracker::{HeldPod, JobRef};
@@ -56,8 +56,8 @@ pub async fn await_gone(cluster: &ClusterClient, job: &JobRef) -> Result<()> {
         if std::mem::replace(&mut knows_grace, true) {
             let name = JobName::Of(job.kind, job.name.clone());
             let message = format!("{name} is still there, {} after it was deleted", duration::brief(allowed));
-            return Err(Error::new(ErrorKind::Unknown, message)
-                .with_hint("a lost node or a finalizer holds it; see `kubectl describe` for it and its pods"));
+            let hint = format!("a lost node or a finalizer holds it; see `kubectl describe {}`", title(&object));
+            return Err(Error::new(ErrorKind::Unknown, message).with_hint(hint));
         }
         let grace = template_of(&object)["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or_default();
         allowed += Duration::from_secs(grace.min(LONGEST_GRACE));

@@ -13,4 +13,4 @@ pub use events::recent_events;
 pub use find::find_job;
 pub use list::list_jobs;
 pub use load::{Load, load, nodes};
-pub use source::read_source;
+pub use source::{read_files, read_source};

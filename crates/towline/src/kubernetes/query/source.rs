@@ -32,9 +32,7 @@ pub async fn read_source(cluster: &ClusterClient, name: &JobName, plan: &mut Pla
         undo_admission(cluster, &mut object).await;
     }
     read_secret_values(cluster, &mut object, plan).await;
-    if let Some(annotation) = FilesAnnotation::on(&object) {
-        read_files(cluster, annotation, &mut plan.context.files).await;
-    }
+    read_files(cluster, &object, &mut plan.context.files).await;
     Ok(Some(object))
 }
 
@@ -73,8 +71,8 @@ async fn active_run(cluster: &ClusterClient, cron_job: &Value) -> Result<Option<
 }
 
 /// None if it cannot be read, for whatever reason. The user is then asked for what it held.
-async fn read_secret(cluster: &ClusterClient, name: &str) -> Option<Value> {
-    cluster.api.get(request::object(&cluster.info.namespace, "secrets", name)).await.ok()?
+async fn read_secret(cluster: &ClusterClient, owner: &Value, name: &str) -> Option<Value> {
+    cluster.api.get(request::object(meta(owner, "namespace"), "secrets", name)).await.ok()?
 }
 
 /// The Secret of a job's `--secret`s goes with that job, so a copy needs the values.
@@ -90,7 +88,7 @@ async fn read_secret_values(cluster: &ClusterClient, object: &mut Value, plan: &
         let is_given = plan.context.secrets.iter().chain(&plan.context.variables).any(|(name, _)| name == key);
         if name.starts_with(marks::SECRET_PREFIX)
             && !is_given
-            && let Some(secret) = read_secret(cluster, name).await
+            && let Some(secret) = read_secret(cluster, object, name).await
             && let Some(Ok(value)) = render::secret_value(&secret, key).map(String::from_utf8)
         {
             plan.context.secrets.push((key.to_owned(), value));
@@ -98,10 +96,11 @@ async fn read_secret_values(cluster: &ClusterClient, object: &mut Value, plan: &
     }
 }
 
-/// Reads the files and tasks in a job's Secret, for a copy that was not given them anew.
-async fn read_files(cluster: &ClusterClient, annotation: FilesAnnotation, files: &mut JobFiles) {
+/// Fills in what `files` lacks from a job's Secret, as far as that can be read.
+pub async fn read_files(cluster: &ClusterClient, job: &Value, files: &mut JobFiles) {
+    let Some(annotation) = FilesAnnotation::on(job) else { return };
     let Some(name) = annotation.secret.filter(|name| name.starts_with(marks::FILES_SECRET_PREFIX)) else { return };
-    let Some(secret) = read_secret(cluster, &name).await else { return };
+    let Some(secret) = read_secret(cluster, job, &name).await else { return };
     let read = |key| render::secret_value(&secret, key).map(Into::into);
     if files.sent.is_none() {
         let sent = annotation.sent.map(|sent| ArchiveInfo { inline: read(job_files::FILES_KEY), ..sent });
