@@ -1,4 +1,4 @@
-# One replica of the service, which runs jobs in its own namespace. docs/service.md has the steps.
+# One replica of the service, which runs jobs in its own namespace. docs/operating.md has the steps.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
