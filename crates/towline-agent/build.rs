@@ -40,7 +40,8 @@ fn compiler_flags() -> String {
 fn build(target: &str, folder: &Path) -> PathBuf {
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--package", "towline-agent", "--bin", "towline-agent", "--features", "program"]);
-    cargo.args(["--profile", "agent", "--target", target]);
+    // The outer run has judged Rust's version, or was told not to.
+    cargo.args(["--profile", "agent", "--target", target, "--ignore-rust-version"]);
     for setting in PROFILE {
         cargo.arg("--config").arg(format!("profile.agent.{setting}"));
     }

@@ -44,6 +44,7 @@ SCENARIOS = [
     "show --local tasks -o json",
     "show --local missing",
     "logs --local tasks -o json",
+    "tasks --local tasks -o json",
     "events --local bad -o json",
     "list --local -o json",
     "delete --local slow",

@@ -11,7 +11,7 @@ Json = dict[str, Any]
 
 HEADER = "// The public Rust API of the last release. `scripts/check-release --record` writes this file.\n"
 # Users cannot name these traits, or the type that they take.
-UNNAMEABLE = re.compile(r"Freeze|StructuralPartialEq|UnsafeUnpin|Layered|From<InputError>")
+UNNAMEABLE = re.compile(r"Freeze|StructuralPartialEq|UnsafeUnpin|Layered|From<(Input|Session)Error>")
 VARIANT_CASES: dict[str, Callable[[str], str]] = {"": str, "lowercase": str.lower}
 FIELD_CASES: dict[str, Callable[[str], str]] = {
     "": str,

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import subprocess
 import tarfile
 import uuid
 from collections.abc import Iterator
