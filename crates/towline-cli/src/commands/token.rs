@@ -76,7 +76,13 @@ fn table_of(tokens: &[TokenRecord]) -> String {
         let holder = &token.principal;
         let namespaces = if holder.namespaces.is_empty() { "all".to_owned() } else { holder.namespaces.join(",") };
         let state = if token.revoked_at.is_none() { "valid" } else { "revoked" };
-        table.add_row(&[&holder.name, &holder.role.to_string(), &namespaces, state, &age(Some(token.created_at))]);
+        table.add_row(&[
+            holder.name.as_str(),
+            &holder.role.to_string(),
+            &namespaces,
+            state,
+            &age(Some(token.created_at)),
+        ]);
     }
     table.render()
 }
