@@ -79,7 +79,7 @@ impl Submit {
         let has_service = submission.jobs.iter().any(launch::is_from_service);
         let mut warnings = submission.warnings.clone();
         for flag in self.flags_without_effect(has_service) {
-            let warning = format!("{flag} has no effect with submit, since only the command run stays with the job");
+            let warning = format!("{flag} has no effect with submit, since only towline run stays with the job");
             console.warn(&warning);
             warnings.push(warning);
         }

@@ -36,7 +36,7 @@ pub(super) fn problem_verdict(name: &str, ending: &Ending) -> Option<Verdict> {
             .unwrap_or_else(|| failed(Reason::StartError, "the command could not be started in")),
         ProblemKind::Client => failed(Reason::ClientLost, "--stdin was cut off in"),
         ProblemKind::Unattended => failed(Reason::ClientLost, "no client had work for")
-            .hint("tasks are dealt only while the command run or attach is following the job"),
+            .hint("tasks are dealt only while towline run or towline attach is following the job"),
     })
 }
 

@@ -10,7 +10,7 @@ use towline_core::syntax::items::Items;
 pub const NO_FILE: &str = "<list>";
 
 /// The hint for a detached job that needs its submitter to stay.
-pub const USE_RUN: &str = "use the command run in place of submit";
+pub const USE_RUN: &str = "use towline run in place of submit";
 
 pub type Transform = dyn Fn(&mut Value) -> Result<(), CallbackError> + Send + Sync;
 

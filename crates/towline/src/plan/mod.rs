@@ -106,7 +106,7 @@ impl Plan {
         }
         if spec.failed == Some(true) && spec.from.is_none() {
             return Err(Error::invalid("--failed chooses among the tasks of an earlier array")
-                .with_hint("use the command rerun, with that array's name"));
+                .with_hint("use towline rerun, with that array's name"));
         }
         // Defaults never alter what a manifest says.
         let is_built = spec.from.is_none() && spec.filename.is_empty();

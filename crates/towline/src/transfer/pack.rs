@@ -134,7 +134,7 @@ pub fn too_large_for_a_secret() -> InputError {
     InputError::new(format!(
         "the files take more than the {limit}, that fit in a Secret, so they need a client that stays"
     ))
-    .hint("use the command run in place of submit, go through a service, or send less")
+    .hint("use towline run in place of submit, go through a service, or send less")
 }
 
 /// Packs what `sends` name into a file, in the folder that `scratch_for` gives for its greatest size. It blocks,

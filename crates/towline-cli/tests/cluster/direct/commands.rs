@@ -12,7 +12,7 @@ fn the_json_has_the_promised_keys_and_no_others() {
     let expected = "name namespace cluster kind uid state exitCode reason message hint createdAt startedAt finishedAt \
         durationSeconds usage active succeeded failed completions parallelism labels images command history attempts";
     assert_eq!(keys(&job), expected);
-    assert_eq!(keys(&job["attempts"][0]), "pod node state exitCode reason message usage");
+    assert_eq!(keys(&job["attempts"][0]), "pod node state exitCode reason message durationSeconds usage");
     assert_eq!(
         keys(stream.json_lines().iter().find(|item| item["type"] == "line").unwrap()),
         "type time job pod container attempt text"
