@@ -52,12 +52,14 @@ pub fn a_sweep_speaks_of_its_rows_and_its_hint_runs_the_failed_ones(user: &User)
 
 pub fn a_copy_tells_that_the_files_have_changed(user: &User) {
     user.write("my src/note", "old\n");
-    user.towline_with("run --name first", &["--send", "my src", "--", "cat", "my src/note"]).exits(0);
-    user.towline("rerun first").exits(0).prints("old\n").never_says("have changed");
+    user.towline_with("run --name first", &["--send", "my src", "--fetch", "my src:copy", "--", "cat", "my src/note"])
+        .exits(0);
+    user.towline("rerun first --force").exits(0).prints("old\n").never_says("have changed");
     user.write("my src/note", "new\n");
     for folder in [".", "elsewhere"] {
         let go = format!("mkdir -p {folder}; cd {folder}");
-        let again = user.shell(&format!("{go}; towline rerun first")).exits(0).prints("old\n").says("have changed");
+        let again =
+            user.shell(&format!("{go}; towline rerun first --force")).exits(0).prints("old\n").says("have changed");
         let with_new = user.shell(&format!("{go}; {}", again.suggestion("towline rerun"))).exits(0);
         with_new.prints("new\n").never_says("have changed");
     }

@@ -5,7 +5,7 @@ use super::history::History;
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::JobName;
-use crate::plan::{NO_FILE, Plan, stored_options};
+use crate::plan::{Inherited, NO_FILE, Plan, stored_options};
 use crate::workers::is_warm_run;
 use serde_json::Value;
 use towline_core::job_files::FilesAnnotation;
@@ -34,9 +34,13 @@ impl Direct {
             }
         }
         let files = &plan.context.files;
-        // Those that were just read from this machine are not compared, since the plan has flags for them.
-        let sent = files.sent.as_ref().map(|sent| sent.digest.as_str());
-        self.originals.warn_of_changes(plan, sent, files.table.as_ref().map(|table| table.digest.as_str())).await;
+        let fetches = FilesAnnotation::on(&source).map_or_else(|| stored_options(&source).fetch, |files| files.fetch);
+        let inherited = Inherited {
+            files: files.sent.as_ref().map(|sent| sent.digest.clone()),
+            rows: files.table.as_ref().map(|table| table.digest.clone()),
+            has_outputs: !fetches.is_empty(),
+        };
+        self.originals.warn_of_changes(plan, &inherited).await;
         backend.plan_copy(&source, plan)
     }
 
@@ -52,7 +56,9 @@ impl Direct {
             }
         }
         if let Some(wanted) = source.sent.as_ref().filter(|_| plan.context.files.sent.is_none()) {
-            self.originals.send_again(plan, &wanted.digest).await?;
+            let inherited =
+                Inherited { files: Some(wanted.digest.clone()), rows: None, has_outputs: !source.fetch.is_empty() };
+            self.originals.send_again(plan, &inherited).await?;
             plan.load_job_files(Some(&self.store), &self.settings.notices).await?;
         }
         Ok(())

@@ -16,7 +16,7 @@ pub use agent::{Guess, program_for};
 pub use agent_request::AgentRequest;
 pub use call::{CallOptions, NO_FILE, call_back};
 pub use kept_pods::WarmHost;
-pub use originals::Originals;
+pub use originals::{Inherited, Originals};
 pub use rerun::stored_options;
 
 use crate::error::{Error, Result};

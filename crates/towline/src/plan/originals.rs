@@ -23,6 +23,15 @@ struct Original {
     portable: Vec<String>,
 }
 
+/// What a copy takes over from its source.
+pub struct Inherited {
+    /// The digest of its files.
+    pub files: Option<String>,
+    /// The digest of its rows.
+    pub rows: Option<String>,
+    pub has_outputs: bool,
+}
+
 pub struct Originals {
     by_digest: Hints<Original>,
     notices: Notices,
@@ -33,9 +42,14 @@ fn current_folder() -> String {
 }
 
 /// The command that runs the plan's source again with these values of a flag.
-fn rerun_command(plan: &Plan, flag: &str, values: &[String]) -> String {
+fn rerun_command(plan: &Plan, source: &Inherited, flag: &str, values: &[String]) -> String {
     let mut words = vec!["towline", "rerun", plan.spec.from.as_deref().unwrap_or_default()];
-    words.extend((plan.options.failed == Some(true)).then_some("--failed"));
+    if plan.options.failed == Some(true) {
+        words.push("--failed");
+    } else if source.has_outputs {
+        // The outputs of the earlier runs would be in the way.
+        words.push("--force");
+    }
     words.extend(values.iter().flat_map(|value| [flag, value]));
     // Only a NUL character cannot be quoted, and no path has one.
     shlex::try_join(words).unwrap_or_default()
@@ -76,16 +90,16 @@ impl Originals {
         Some((values, present.await? == digest))
     }
 
-    /// Warns if a copy runs with files or tasks, known by these digests, that are no longer what this machine has.
-    pub async fn warn_of_changes(&self, plan: &Plan, sent: Option<&str>, table: Option<&str>) {
+    /// Warns if a copy runs with files or rows that are no longer what this machine has.
+    pub async fn warn_of_changes(&self, plan: &Plan, source: &Inherited) {
         let inherited = [
-            (SEND, "files", sent.filter(|_| plan.spec.send.is_empty())),
-            (EACH, "rows", table.filter(|_| plan.spec.each.is_none())),
+            (SEND, "files", source.files.as_deref().filter(|_| plan.spec.send.is_empty())),
+            (EACH, "rows", source.rows.as_deref().filter(|_| plan.spec.each.is_none())),
         ];
         for (flag, what, digest) in inherited {
             let Some(digest) = digest else { continue };
             if let Some((values, false)) = self.look_up(flag, digest).await {
-                let command = rerun_command(plan, flag, &values);
+                let command = rerun_command(plan, source, flag, &values);
                 self.notices.warn(format!(
                     "this runs the {what} that were first sent, and yours have changed since; \
                      send the new ones with `{command}`"
@@ -95,12 +109,13 @@ impl Originals {
     }
 
     /// Has a copy send its source's files from this machine again, if they are here as they were then.
-    pub async fn send_again(&self, plan: &mut Plan, digest: &str) -> Result<()> {
+    pub async fn send_again(&self, plan: &mut Plan, source: &Inherited) -> Result<()> {
+        let Some(digest) = &source.files else { return Ok(()) };
         match self.look_up(SEND, digest).await {
             Some((values, true)) => plan.edit_spec(|spec| spec.send = values),
             Some((values, false)) => {
                 let message = "the cluster no longer has the job's files, and yours have changed since they were sent";
-                let command = rerun_command(plan, SEND, &values);
+                let command = rerun_command(plan, source, SEND, &values);
                 Err(Error::invalid(message).with_hint(format!("send the new ones with `{command}`")))
             }
             None => Ok(()),

@@ -7,7 +7,7 @@ use crate::backend::{Started, Submitted};
 use crate::connection::SubmitJobs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::DryRun;
-use crate::plan::{CallOptions, Plan};
+use crate::plan::{CallOptions, Inherited, Plan};
 use crate::transfer::TransferPlan;
 use crate::wire::{DryRunMode, DryRunReply, SentFiles, SubmitQuery, SubmitReply, SubmitRequest};
 use async_trait::async_trait;
@@ -65,7 +65,9 @@ impl SubmitJobs for Remote {
             }
         }
         self.originals.note(&plan);
-        self.originals.warn_of_changes(&plan, summary.files_digest.as_deref(), summary.tasks_digest.as_deref()).await;
+        let inherited =
+            Inherited { files: summary.files_digest, rows: summary.tasks_digest, has_outputs: fetch_target.is_some() };
+        self.originals.warn_of_changes(&plan, &inherited).await;
         let jobs = jobs
             .into_iter()
             .map(|status| Started { is_new: summary.created.contains(&status.id), status, origin: Default::default() })
