@@ -9,9 +9,11 @@ pub use std::borrow::Cow;
 pub use std::collections::BTreeMap;
 pub use std::fmt::{Debug, Display};
 pub use std::hash::Hash;
+pub use std::io::{Read, Write};
 pub use std::panic::{RefUnwindSafe, UnwindSafe};
 pub use std::path::{Path, PathBuf};
 pub use std::time::Duration;
+pub use tokio::io::{AsyncRead, AsyncWrite};
 
 /// Has the compiler check a function that is never called. `'a` is there for the types that need it.
 macro_rules! compiles {
