@@ -5,7 +5,7 @@ mod cost;
 mod inputs;
 mod kept_pods;
 mod many;
-#[path = "../shared/memory.rs"]
+#[path = "../common/memory.rs"]
 mod memory;
 mod single;
 #[path = "../../tests/support/mod.rs"]

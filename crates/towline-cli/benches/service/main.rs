@@ -4,7 +4,7 @@
 
 #[path = "../../tests/cluster/service/fixture.rs"]
 mod fixture;
-#[path = "../shared/memory.rs"]
+#[path = "../common/memory.rs"]
 mod memory;
 mod relay;
 mod stall;
