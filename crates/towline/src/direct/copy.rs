@@ -23,18 +23,22 @@ impl Direct {
             plan.keep_failed_tasks(name, &history.report(&earlier).await?.status)?;
         }
         let stored_table = history.newest_record(name).await.and_then(|record| self.store.table(&record.status.uid));
-        match FilesAnnotation::on(&source) {
-            Some(files) => self.complete_files(&files, stored_table, plan).await?,
+        let fetches = match FilesAnnotation::on(&source) {
+            Some(files) => {
+                self.complete_files(&files, stored_table, plan).await?;
+                files.fetch
+            }
             // A local copy reads its file anew, unless that is gone or the failed indexes must keep their rows.
             None => {
-                let has_no_file = stored_options(&source).each.is_some_and(|path| path == NO_FILE);
+                let options = stored_options(&source);
+                let has_no_file = options.each.as_deref() == Some(NO_FILE);
                 if let Some(packed) = stored_table.filter(|_| has_no_file || plan.spec.failed == Some(true)) {
                     plan.inherit_table(&packed);
                 }
+                options.fetch
             }
-        }
+        };
         let files = &plan.context.files;
-        let fetches = FilesAnnotation::on(&source).map_or_else(|| stored_options(&source).fetch, |files| files.fetch);
         let inherited = Inherited {
             files: files.sent.as_ref().map(|sent| sent.digest.clone()),
             rows: files.table.as_ref().map(|table| table.digest.clone()),

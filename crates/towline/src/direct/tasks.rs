@@ -17,13 +17,16 @@ fn indexes_in(source: &Value) -> Option<String> {
     (!ranges.is_empty()).then(|| ranges.to_owned())
 }
 
+fn has_table(source: &Value) -> bool {
+    FilesAnnotation::on(source).is_some_and(|files| files.table.is_some())
+}
+
 impl Direct {
     pub(super) async fn task_page(&self, job: &JobRef, query: &TaskQuery) -> Result<TaskPage> {
         let report = History::of(&*self.backend_of(job).await?, self).report(job).await?;
         let mut source = self.store.record(&job.uid).await.and_then(|record| record.origin.recipe);
         let mut table = self.store.table(&job.uid);
-        let has_no_table = source.as_ref().and_then(FilesAnnotation::on).is_none_or(|files| files.table.is_none());
-        let store_has_all = source.is_some() && (table.is_some() || has_no_table);
+        let store_has_all = source.as_ref().is_some_and(|recipe| table.is_some() || !has_table(recipe));
         if !store_has_all && let Some(cluster) = self.cluster_of(job).await? {
             // The states of a job that has ended can be told without its cluster.
             if let Ok(Some(object)) = cluster.read(job).await {
@@ -32,8 +35,7 @@ impl Direct {
             }
         }
         let page = TaskPage::new(&report, source.as_ref().and_then(indexes_in), table.as_deref(), query)?;
-        let had_table = source.as_ref().and_then(FilesAnnotation::on).is_some_and(|files| files.table.is_some());
-        if had_table && table.is_none() {
+        if table.is_none() && source.as_ref().is_some_and(has_table) {
             let warning = format!("the rows of job {} cannot be read from the store or the cluster", job.name);
             self.settings.notices.warn(warning);
         }

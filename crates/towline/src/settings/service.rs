@@ -34,8 +34,9 @@ impl ServiceSettings {
 
     /// A job takes its defaults from its submitter, and never from the service's own files or variables.
     pub fn new(mut settings: Settings, scratch: &Path, supervisor: Option<Vec<PathBuf>>) -> Result<Self> {
-        settings.entries.retain(|entry| !["service", "token", "local", "cluster"].contains(&entry.definition.field));
-        settings.entries.retain(|entry| entry.definition.field != "fetch");
+        // A project's `fetch` is read from the entries too, and not only through the defaults.
+        let callers_own = ["service", "token", "local", "cluster", "fetch"];
+        settings.entries.retain(|entry| !callers_own.contains(&entry.definition.field));
         settings.job_defaults = Default::default();
         settings.chosen_options = Default::default();
         settings.supervisor = supervisor;
